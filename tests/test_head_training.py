@@ -4,8 +4,8 @@ from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
+from cognizance.data import Dataset
 from cognizance.head_training import train_head
-from cognizance.inputs import Rows, Training
 
 
 def test_head_is_the_logistic_regression_on_standardised_columns():
@@ -15,5 +15,5 @@ def test_head_is_the_logistic_regression_on_standardised_columns():
     expected = (
         LogisticRegression(tol=1e-8, max_iter=1000).fit(standard, labels).predict_proba(standard)
     )
-    head = train_head(Training(Rows(rows), labels, 3))
+    head = train_head(Dataset({"embeddings": rows}, classes=(0, 1, 2), y=labels))
     np.testing.assert_allclose(softmax(head.logits(rows), 1), expected, atol=0.03)

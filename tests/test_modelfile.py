@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from cognizance import CognizanceError, Recognizer, load, modelfile
+from cognizance import CognizanceError, Recognizer, load
+from cognizance.modelfile import container
 from cognizance.scorers import Cognizance, Needs
 
 RNG = np.random.default_rng(0)
@@ -63,7 +64,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     (tmp_path / "model.cog").write_bytes(b"earlier")
-    monkeypatch.setattr(modelfile, "save_file", interrupted)
+    monkeypatch.setattr(container, "save_file", interrupted)
     with pytest.raises(KeyboardInterrupt):
         made().save(tmp_path / "model.cog")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
@@ -78,7 +79,7 @@ def test_a_wrong_file_is_refused_saying_which(saved, tmp_path):
         (lambda: path.write_bytes(original.read_bytes()[:40]), "truncated"),
         (lambda: path.write_bytes(pickle.dumps(LABELS)), "not a cognizance model"),
         (lambda: save_file(tensors, path), "foreign safetensors"),
-        (lambda: save_file(tensors, path, metadata | {"format_version": "2"}), "version 2, newer"),
+        (lambda: save_file(tensors, path, metadata | {"format_version": "3"}), "version 3, newer"),
     ]:
         write()
         with pytest.raises(CognizanceError, match=cause):
@@ -117,7 +118,7 @@ def test_an_edited_file_with_a_right_checksum_gives_a_result_or_a_refusal(saved,
     others = [{"array": name} for name in tensors]
     node[key] = data.draw(st.sampled_from([None, -1, 0, 1e300, "x", [], {"tuple": []}, *others]))
     text, path = json.dumps(document), saved[0].with_name("edited.cog")
-    edits = {"document": text, "checksum": modelfile._checksum(text, tensors)}
+    edits = {"document": text, "checksum": container._checksum(text, tensors)}
     save_file(tensors, path, metadata | edits)
     try:
         recognizer = load(path)

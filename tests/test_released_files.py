@@ -26,10 +26,41 @@ def test_a_released_model_gives_its_verdicts(path, tmp_path):
         assert decisions.label.tolist() == case["label"]
         for field, values in case["numbers"].items():
             np.testing.assert_allclose(getattr(decisions, field), values, 1e-3, 1e-3)
-    assert recognizer.describe()["promise"] == case["promise"]
+    facts = recognizer.describe()
+    assert facts["promise"] == case["promise"]
+    if "facts" in case:
+        assert {name: facts[name] for name in case["facts"]} == case["facts"]
+        why = recognizer.explain(**data, neighbors=2)
+        assert why.objection.tolist() == case["objection"]
+        assert case["nearest_id"] == (None if why.nearest_id is None else why.nearest_id.tolist())
+        if "least_risk" in case:
+            found = recognizer.decide(**data, penalties=(1, 4, 2))
+            assert found.label.tolist() == case["least_risk"]
+        assert recognizer.set_promise(false_rejection=0.2).cutoff == case["cutoff_at_20"]
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_released_models_carry_on_from_every_state():
+    folder, random = FOLDERS[0].with_name("format-1-states"), np.random.default_rng(0)
+    means = np.array([[5, 0, 0, 0], [0, 5, 0, 0], [0, 0, 5, 0], [0, 0, 0, 7]])
+    rows = means[np.arange(400) % 3] + random.normal(size=(400, 4))
+    new = means[3] + random.normal(size=(100, 4))
+
+    untrained = load(folder / "new.state")
+    assert (untrained.scorer.name, untrained.false_rejection) == ("neighbors", 0.1)
+    assert untrained.classes == ["a", "b", "c"]
+    fitted = load(folder / "fitted.state").calibrate(embeddings=rows[:200])
+    assert fitted.decide(embeddings=means).label.tolist() == [0, 1, 2, None]
+    adapted = load(folder / "adapted-twice.cog").adapt(embeddings=np.r_[rows[:300], new])
+    assert adapted.unknown_share == pytest.approx(0.25, abs=0.08)
+    assert adapted.add_class(3, embeddings=new).decide(embeddings=means[3]).label == [3]
+    texts = load(folder / "texts.cog")
+    assert texts.columns == {"text": "query"}
+    assert texts.model.held_out.always_unknown.sum() == 1
+
+
+@pytest.mark.parametrize(
+    "folder", [one for one in FOLDERS if (one / "monitor.state").exists()], ids=lambda one: one.name
+)
 def test_a_released_monitor_carries_on(folder):
     monitor, recorded = Monitor.load(folder / "monitor.state"), expected(folder / "x")["monitor"]
     assert monitor.level == pytest.approx(recorded["level"])

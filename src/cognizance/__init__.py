@@ -8,10 +8,9 @@ from cognizance.errors import CognizanceError, CognizanceWarning
 if TYPE_CHECKING:
     from cognizance import lab, learn, scorers
     from cognizance.adapters.sklearn import OpenSetClassifier
+    from cognizance.api import Recognizer, discover, load
     from cognizance.decisions import Decisions
-    from cognizance.recognizer import Recognizer, load
     from cognizance.report.evaluation import evaluate
-    from cognizance.traffic.discovery import discover
     from cognizance.traffic.monitor import Monitor
 
 __all__ = [
@@ -34,10 +33,10 @@ _HOMES = {
     "Decisions": "decisions",
     "Monitor": "traffic.monitor",
     "OpenSetClassifier": "adapters.sklearn",
-    "Recognizer": "recognizer",
-    "discover": "traffic.discovery",
+    "Recognizer": "api",
+    "discover": "api",
     "evaluate": "report.evaluation",
-    "load": "recognizer",
+    "load": "api",
 }
 
 

@@ -88,14 +88,19 @@ class Decisions(Fields):
     """Conformal rank among held-out known rows; not the probability of being known."""
     known_probability: Vector | None = None
     """p(seen | x), after `adapt`."""
+    truncated: Mask | None = None
+    """For texts: whether the text was longer than the encoder reads, so that its end was cut."""
     problem: Array | None = None
     """With `keep_invalid`: why a row is invalid, or `None`. Such a row's numbers are NaN."""
 
     classes: Array
     """Every class of the recognizer; not a column."""
+    explanations: "Explanations | None" = None
+    """With `explain=True`: why each row got its verdict; not a column."""
 
     def columns(self) -> dict[str, Array]:
-        return {name: array for name, array in super().columns().items() if name != "classes"}
+        others = ("classes", "explanations")
+        return {name: array for name, array in super().columns().items() if name not in others}
 
     def _arrow(self, name: str, array: Array) -> Any:
         import pyarrow as pa

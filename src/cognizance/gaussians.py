@@ -32,14 +32,14 @@ class Moments:
 
 def moments(
     rows: Matrix,
-    index: Index,
+    y: Index,
     n_classes: int,
     weights: Vector | None = None,
     transform: Callable[[Matrix], Matrix] | None = None,
 ) -> Moments:
     """Estimate in float64, block by block, so `rows` may be a memory map of any size.
 
-    `index` is each row's class, `weights` its frequency, and `transform` is applied to each block
+    `y` is each row's class, `weights` its frequency, and `transform` is applied to each block
     first. A class without rows has a count and a mean of zero.
     """
     from scipy.sparse import csc_array
@@ -52,18 +52,18 @@ def moments(
             part = slice(start, start + step)
             yield part, np.array(transform(rows[part]) if transform else rows[part], np.float64)
 
-    counts = np.bincount(index, frequency, n_classes).astype(np.float64)
+    counts = np.bincount(y, frequency, n_classes).astype(np.float64)
     sums: Matrix = np.zeros(())
     for part, block in blocks():
         columns = np.arange(len(block) + 1)
-        membership = csc_array((frequency[part], index[part], columns), (n_classes, len(block)))
+        membership = csc_array((frequency[part], y[part], columns), (n_classes, len(block)))
         sums = sums + membership @ block
     means = sums / np.where(counts > 0, counts, 1)[:, None]
 
     # A second pass over residuals: sums of raw squares lose every digit under a common offset.
     scatter = np.zeros((means.shape[1], means.shape[1]))
     for part, block in blocks():
-        block -= means[index[part]]
+        block -= means[y[part]]
         if weights is not None:
             block *= np.sqrt(weights[part])[:, None]
         scatter += block.T @ block
@@ -71,6 +71,17 @@ def moments(
     # A constant column's residuals are only the rounding of its mean.
     varies = np.sqrt(np.diag(within)) > 1e-13 * np.abs(means).max(0)
     return Moments(counts, means, within * varies * varies[:, None])
+
+
+def half_whitening(covariance: Matrix) -> tuple[Matrix, Vector]:
+    """The axes of a covariance S, and the gain along each of ((S + vI) / 2)^(-1/2).
+
+    v is the mean variance. Whitening fully would magnify the directions that are only noise.
+    """
+    variances, axes = np.linalg.eigh(covariance)
+    # Classes of one distinct row each have no variance of their own to give a scale.
+    level = max(variances.mean(), 1e-4)
+    return axes, 1 / np.sqrt((np.maximum(variances, 0) + level) / 2)
 
 
 def whitening(covariance: Matrix, shrinkage: float = 0.0, floor: float = 1e-6) -> Matrix:

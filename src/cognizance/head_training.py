@@ -7,7 +7,7 @@ and uses one core for most of its work; this one goes block by block.
 import numpy as np
 
 from cognizance.arrays import Matrix, Vector
-from cognizance.inputs import Head, Training
+from cognizance.data import Dataset, LinearHead
 from cognizance.kernels.pool import map_blocks, one_blas_thread
 from cognizance.kernels.rows import standardize
 
@@ -19,14 +19,14 @@ _BLOCK = 1024
 _ITERATIONS = 100
 
 
-def train_head(training: Training) -> Head:
+def train_head(training: Dataset) -> LinearHead:
     from scipy.optimize import minimize
 
-    centre, deviation = training.columns
+    centre, deviation = training.column_scales
     n_classes, width = training.n_classes, len(centre)
     spread = deviation * np.sqrt(width)
     chosen = training.sample(max(_MOST_VALUES // width, _ROWS_PER_CLASS * n_classes))
-    rows, index = np.ones((len(chosen), width + 1), np.float32), training.index[chosen]
+    rows, y = np.ones((len(chosen), width + 1), np.float32), training.index[chosen]
     for start in range(0, len(chosen), _BLOCK):
         block = training.embeddings[chosen[start : start + _BLOCK]].astype(np.float64)
         rows[start : start + _BLOCK, :-1] = standardize(block, centre, spread)
@@ -45,7 +45,7 @@ def train_head(training: Training) -> Head:
                 block = slice(start, min(start + _BLOCK, part.stop))
                 logits = rows[block] @ weight.T
                 logits -= logits.max(1, keepdims=True)
-                own = np.arange(len(logits)), index[block]
+                own = np.arange(len(logits)), y[block]
                 loss -= logits[own].sum(dtype=np.float64)
                 total = np.exp(np.maximum(logits, -60, out=logits), out=logits).sum(1)
                 logits /= total[:, None]
@@ -66,5 +66,5 @@ def train_head(training: Training) -> Head:
     solved = solution.x.reshape(n_classes, -1) @ steps.T
     weight, bias = solved[:, :-1] / spread, solved[:, -1]
     # The sample is more balanced than the training rows; give each class its own prior back.
-    kept, counts = (np.bincount(i, minlength=n_classes) + 1e-9 for i in (index, training.index))
-    return Head(weight, bias + np.log(counts / kept) - weight @ centre, centre, deviation)
+    kept, counts = (np.bincount(i, minlength=n_classes) + 1e-9 for i in (y, training.index))
+    return LinearHead(weight, bias + np.log(counts / kept) - weight @ centre, centre, deviation)

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 from cognizance import CognizanceError, Recognizer, load
-from cognizance.encoders import image_folder, previews
+from cognizance.data.dataset import Dataset, RawInput
+from cognizance.encoders import Encoder, image_folder, previews
 from cognizance.encoders.pictures import picture
 
 PIXELS = np.random.default_rng(0).integers(256, size=(24, 40, 3), dtype=np.uint8)
@@ -79,12 +80,15 @@ def test_a_folder_gives_its_images_and_their_classes(tmp_path):
 
 
 def test_previews():
+    def rows(kind, items):
+        return Dataset({"embeddings": np.eye(3)}, raw=RawInput(items, Encoder({}, kind)))
+
     large = Image.fromarray(PIXELS).resize((400, 240))
-    shown, broken = previews({"images": [b"", large, "gone.png"]}, [1, 2])
+    shown, broken = previews(rows("images", [b"", large, "gone.png"]), [1, 2])
     assert Image.open(io.BytesIO(base64.b64decode(shown.thumbnail.split(",")[1]))).size == (128, 77)
     assert (large.size, broken) == ((400, 240), ("gone.png", None))
-    assert len(previews({"texts": ["long " * 999]}, [0])[0].text) == 300
-    assert previews({"logits": [[1, 2]]}, [0]) is None
+    assert len(previews(rows("texts", ["long " * 999]), [0])[0].text) == 300
+    assert previews(Dataset({"logits": np.eye(2)}), [0]) is None
 
 
 def test_embeddings_are_the_real_encoders_own():

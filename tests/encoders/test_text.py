@@ -116,7 +116,7 @@ def test_encoding_once(intents, queries, tiny_bert):
     assert encoded[[192, 0]].problems == {0: "the text is missing or blank"}
     reused = made((encoded, labels))
     assert reused.cutoff == pytest.approx(intents.cutoff, abs=1e-3)
-    assert previews({"texts": encoded[5:]}, [1])[0].text == texts[6]
+    assert previews(encoded[5:], [1])[0].text == texts[6]
     assert reused.decide(embeddings=encoded.embeddings[160:192]).known.mean() > 0.85
     with pytest.raises(CognizanceError, match="another model"):
         intents.decide(**Recognizer(encoder=tiny_bert()).encode(texts=texts[:2]))

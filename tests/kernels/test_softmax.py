@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from cognizance.inputs import Batch
+from cognizance.data import Batch
 
 WIDTHS = [2, 10, 47, 48, 129, 1000]
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
-from cognizance import CognizanceError, Recognizer
+from cognizance import CognizanceError, CognizanceWarning, Recognizer
 from cognizance.calibration import Promise
 from cognizance.recognizer.splitting import split
 from cognizance.scorers import Needs
@@ -83,8 +83,8 @@ def test_rows_that_tune_the_scorer_do_not_set_the_cutoff():
         def tuning_rows(self, held_out):
             return 10, 100
 
-        def tune(self, rows):
-            return replace(self, seen=tuple(rows.logits.max(1)))
+        def tune(self, batch):
+            return replace(self, seen=tuple(batch.logits.max(1)))
 
         def familiarity(self, batch):
             return batch.top_logit + 1000 * np.isin(batch.top_logit, self.seen)
@@ -143,12 +143,16 @@ def test_tensors_with_gradients_and_bfloat16_are_accepted():
 
 
 @pytest.mark.parametrize("change", [softmax, log_softmax])
-def test_normalised_values_are_refused_where_raw_logits_were_calibrated(change):
+def test_the_kind_of_score_is_settled_once_and_not_for_each_batch(change):
     logits = MODEL.decision_function(X[CAL])
     recognizer = Recognizer("cognizance").calibrate(logits=logits)
-    for rows in (logits, logits[:1]):
-        with pytest.raises(CognizanceError, match="probabilities"):
-            recognizer.decide(logits=change(rows, 1))
+    with pytest.warns(CognizanceWarning, match="look like (log-)?probabilities"):
+        together = recognizer.decide(logits=change(logits, 1))
+    alone = recognizer.decide(logits=change(logits[:1], 1))
+    assert alone.familiarity == pytest.approx(logsumexp(change(logits[0])), abs=1e-6)
+    assert alone.to_records() == together.to_records()[:1]
+    with pytest.raises(CognizanceError, match="needs raw logits"):
+        recognizer.decide(probabilities=softmax(logits, 1))
 
 
 def test_logits_that_contradict_the_head_are_refused():

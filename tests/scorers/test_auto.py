@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 
 from cognizance import CognizanceError, Recognizer, load
-from cognizance.inputs import Batch
+from cognizance.data import Batch
 from cognizance.scorers import Auto
 
 PIXELS, DIGITS = load_digits(return_X_y=True)
@@ -81,7 +81,7 @@ def test_logits_alone_combine_entropy_and_eq_5_on_rows_of_their_own():
     def parts(logits):
         return np.column_stack([-np.log(entropy(softmax(logits, 1), axis=1)), logsumexp(logits, 1)])
 
-    tuning, setting = recognizer.model.tuning.logits, recognizer.model.held_out.logits
+    tuning, setting = recognizer.model.set_aside.logits, recognizer.model.held_out.logits
     assert (len(tuning), len(setting)) == (40, 360)
     assert cdist(tuning, setting).min() > 0
     expected = soft_minimum(parts(queries), parts(tuning), [1, 0.5])
@@ -268,7 +268,8 @@ def test_merged_rows_still_tell_known_from_unknown():
 
 def test_calibrating_again_forgets_the_earlier_rows():
     again = made(TRAIN, LABELS, 3 * KNOWN).calibrate(embeddings=HELD_OUT)
-    assert again.scorer.scales == made(TRAIN, LABELS, HELD_OUT).scorer.scales
+    expected = made(TRAIN, LABELS, HELD_OUT).familiarity(embeddings=KNOWN)
+    assert (again.familiarity(embeddings=KNOWN) == expected).all()
 
 
 @given(
@@ -285,5 +286,5 @@ def test_any_small_training_set_gives_finite_parts(n_rows, width, n_classes, lev
     recognizer = Recognizer(classes=range(n_classes + 1))
     recognizer.fit(embeddings=train, labels=np.arange(n_rows) % n_classes, head=head)
     queries = np.vstack([train, 0 * train, 1e9 * train + 1, -train])
-    parts = recognizer.scorer.parts(Batch(queries, queries @ head[0].T))
+    parts = recognizer.scorer.scores(Batch(queries, queries @ head[0].T))
     assert np.isfinite(list(parts.values())).all()

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import softmax
 
 from cognizance import CognizanceError, CognizanceWarning, Recognizer, lab, load
-from cognizance.recognizer import learning
+from cognizance.traffic import adapt
 
 
 def missed(recognizer, known, unknown, key="embeddings"):
@@ -120,7 +120,9 @@ def test_the_models_own_rows_in_the_traffic_change_nothing(
 def test_rows_that_set_the_cutoff_do_not_shape_the_score(adapted, blobs):
     """Swap them for others: however often it then adapts or is taught, the score is the same."""
     swapped, held = copy.copy(adapted), adapted.model.held_out
-    swapped.model = replace(adapted.model, held_out=replace(held, embeddings=blobs.rows(len(held))))
+    swapped.model = replace(
+        adapted.model, held_out=held.with_arrays(embeddings=blobs.rows(len(held)))
+    )
     examples, traffic, rows = blobs.rows(20, [5]), blobs.traffic(), blobs.traffic(200, 0.5, [4, 5])
     for each in (adapted, swapped):
         each.add_class("new", embeddings=examples).adapt(embeddings=traffic)
@@ -173,7 +175,7 @@ def test_per_class_keeps_enough_rows_of_a_rare_class(recognizer, blobs):
     rows, labels = np.r_[rows, blobs.rows(45, [3])], np.r_[labels, [3] * 45]
     recognizer.set_promise(per_class=True).calibrate(embeddings=rows, labels=labels)
     assert recognizer.adapt(embeddings=blobs.traffic()).adaptation.kept
-    assert np.sum(recognizer.model.calibration.index == 3) == 45
+    assert np.sum(recognizer.model.calibration.y == 3) == 45
 
 
 def test_a_saved_model_answers_and_learns_alike(adapted, blobs, tmp_path):
@@ -263,7 +265,7 @@ def test_a_score_that_ties_on_all_known_rows(blobs):
 
 
 def test_large_traffic_is_sampled(recognizer, blobs, monkeypatch):
-    monkeypatch.setattr(learning, "MOST_TRAFFIC", 500)
+    monkeypatch.setattr(adapt, "MOST_TRAFFIC", 500)
     report = recognizer.adapt(embeddings=blobs.traffic(3000)).adaptation
     assert (report.traffic_rows, report.rows_used) == (3000, 500)
     assert report.unknown_share == pytest.approx(0.25, abs=0.1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cognizance import CognizanceError, discover
-from cognizance.recognizer import discovering
+from cognizance.traffic import discover as discovering
 
 
 @pytest.mark.parametrize("new", [[5], [5, 6]])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cognizance import CognizanceError
-from cognizance.traffic.penalties import Penalties
+from cognizance.recognizer.rules import LeastRiskRule
 
 
 def full(wrong, missed, rejected, n_classes=4):
@@ -27,7 +27,7 @@ def test_three_costs_stand_for_their_matrix(costs, seed):
     posterior = np.random.default_rng(seed).dirichlet(np.full(5, 0.5), 50)
     expected = (posterior @ full(*costs)).argmin(1)
     named = dict(zip(("wrong_class", "missed_unknown", "false_rejection"), costs, strict=True))
-    found = Penalties.of(dict(reversed(named.items())), "abcd").decide(posterior)
+    found = LeastRiskRule.of(dict(reversed(named.items())), "abcd").decide(posterior)
     assert (found % 5 == expected).all()
 
 
@@ -45,9 +45,9 @@ def test_penalties_cost_less_than_the_promise_does(adapted, blobs):
 def test_a_frame_is_matched_by_name():
     names, matrix = ["b", "a", "unknown"], np.arange(9.0).reshape(3, 3)
     frame = pd.DataFrame(matrix, names, names).iloc[[2, 0, 1], [1, 2, 0]]
-    assert (Penalties.of(frame, ["b", "a"]).matrix == matrix).all()
+    assert (LeastRiskRule.of(frame, ["b", "a"]).matrix == matrix).all()
     with pytest.raises(CognizanceError, match="lacks the classes 'c'"):
-        Penalties.of(frame, ["b", "c"])
+        LeastRiskRule.of(frame, ["b", "c"])
 
 
 @pytest.mark.parametrize(

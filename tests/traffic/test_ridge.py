@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.kernel_ridge import KernelRidge
 
-from cognizance.inputs import Batch
+from cognizance.data import Batch
 from cognizance.traffic.ridge import Ridge, Sphere
 
 

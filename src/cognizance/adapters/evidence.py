@@ -1,7 +1,6 @@
 """The best evidence that a fitted scikit-learn estimator offers about a row."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,34 +13,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import validate_data
 
 from cognizance.adapters.features import Features
-from cognizance.arrays import Array, Index, Mask, Matrix, Vector
-from cognizance.encoders import Encoded
+from cognizance.arrays import Array, Mask, Matrix, Vector
 from cognizance.errors import CognizanceError
-from cognizance.inputs import Batch, Needs, Rows, Training
-from cognizance.recognizer.reading import Given
-from cognizance.scorers.auto import Auto
 
 _FEWEST_WORDS = 100
-_SURE = 6.0
 _ACTIVATIONS = {
     "identity": lambda values: values,
     "logistic": expit,
     "tanh": np.tanh,
     "relu": lambda values: np.maximum(values, 0),
 }
-
-
-class Seen(NamedTuple):
-    """Some rows: as the last step got them, as data for a recognizer, and which have no word."""
-
-    inputs: Any
-    data: dict[str, Matrix]
-    wordless: Mask
-
-    def given(self) -> Given:
-        given = Given(self.data)  # type: ignore[arg-type]
-        given.encoded = Encoded(None, None, self.wordless)
-        return given
 
 
 class Evidence:
@@ -56,7 +37,7 @@ class Evidence:
         self._is_bag = False
         self.reads_text = any(map(_reads_text, self._steps))
 
-    def first(self, X: Any) -> Seen:
+    def first(self, X: Any) -> dict[str, Any]:
         inputs, wordless = self._transformed(X)
         # A vectorizer may have run beforehand. Its output is sparse and wide, and has no empty row.
         is_wide = sparse.issparse(inputs) and inputs.shape[1] >= _FEWEST_WORDS
@@ -67,22 +48,24 @@ class Evidence:
                 f"{type(self._last).__name__} takes no numbers and gives no scores, so there is "
                 "nothing to judge a row by. Make the features a step of a Pipeline."
             )
-        return self._seen(inputs, wordless)
+        return self._data(inputs, wordless)
 
-    def __call__(self, X: Any) -> Seen:
-        return self._seen(*self._transformed(X))
+    def __call__(self, X: Any) -> dict[str, Any]:
+        """X as the keyword arguments that a recognizer takes."""
+        return self._data(*self._transformed(X))
 
-    def predict(self, X: Any, seen: Seen) -> Array:
-        """The estimator's own prediction, which need not be the argmax of its scores."""
-        own = self._last.predict(seen.inputs) if self._plain else self._estimator.predict(X)
-        return np.ravel(own)
+    def with_prediction(self, X: Any) -> tuple[dict[str, Any], Array]:
+        """Those, and the estimator's own prediction, which need not be the argmax of its scores."""
+        inputs, wordless = self._transformed(X)
+        own = self._last.predict(inputs) if self._plain else self._estimator.predict(X)
+        return self._data(inputs, wordless), np.ravel(own)
 
-    def head(self, seen: Seen) -> tuple[Matrix, Vector] | None:
+    def head(self, data: dict[str, Any]) -> tuple[Matrix, Vector] | None:
         """The linear layer from these rows' embeddings to their logits, if there is one."""
         last = self._last
         if self._is_network:
             weight = last.coefs_[-1].T
-            unused = seen.data["embeddings"].shape[1] - weight.shape[1]
+            unused = data["embeddings"].shape[1] - weight.shape[1]
             return np.pad(weight, ((0, 0), (0, unused))), last.intercepts_[-1]
         is_linear = type(last).__module__.startswith("sklearn.linear_model")
         if not (is_linear and self._features and self._features.unchanged):
@@ -91,8 +74,8 @@ class Evidence:
         return weight, np.broadcast_to(last.intercept_, len(weight))
 
     @property
-    def needs_doubt(self) -> bool:
-        """Whether the features leave out what the classifier knows, as `WithDoubt` describes."""
+    def needs_confidence(self) -> bool:
+        """Whether the features leave out what the classifier knows, as `Auto` describes."""
         features = self._features
         if features is None or self._method is None:
             return False
@@ -107,7 +90,7 @@ class Evidence:
                 wordless = _empty(X)
         return X, wordless
 
-    def _seen(self, inputs: Any, wordless: Mask | None) -> Seen:
+    def _data(self, inputs: Any, wordless: Mask | None) -> dict[str, Any]:
         data: dict[str, Matrix] = {}
         if self._is_network:
             data["embeddings"] = hidden = _hidden(self._last, inputs)
@@ -122,10 +105,9 @@ class Evidence:
             # They stay beside a hidden layer too: a narrow one forgets most of what is new.
             own = self._features(inputs)
             data["embeddings"] = np.hstack([hidden, own]) if self._is_network else own
-        if wordless is None:
-            n_rows = len(next(iter(data.values())))
-            wordless = _empty(inputs) if self._is_bag else np.zeros(n_rows, bool)
-        return Seen(inputs, data, wordless)
+        if wordless is not None or self._is_bag:
+            data["always_unknown"] = _empty(inputs) if wordless is None else wordless
+        return data
 
     def _best_method(self) -> str | None:
         last, n_classes = self._last, len(self._estimator.classes_)
@@ -176,55 +158,3 @@ def _hidden(network: Any, X: Any) -> Matrix:
     for weight, bias in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
         values = _ACTIVATIONS[network.activation](values @ weight + bias)
     return np.asarray(values)
-
-
-@dataclass(frozen=True)
-class WithDoubt:
-    """`auto` on the features, and the log-odds of the classifier's answer beside it.
-
-    Bags of words and a forest's inputs were not shaped by the labels, as a network's features are,
-    so the classifier's doubt adds to them.
-    """
-
-    features: Auto = Auto()  # noqa: RUF009
-    scales: tuple[tuple[float, float], ...] = ()
-
-    name: ClassVar = "auto with max_softmax"
-
-    @property
-    def needs(self) -> Needs:
-        return self.features.needs
-
-    def fit(self, training: Training) -> Self:
-        return type(self)(self.features.fit(training))
-
-    def tuning_rows(self, held_out: Rows) -> tuple[int, int]:
-        return 0, min(max(len(held_out) // 5, 20), 400)
-
-    def tune(self, rows: Rows) -> Self:
-        tuned = type(self)(self.features.tune(rows))
-        if len(rows) < 10:
-            return tuned
-        lows, middles = np.percentile(rows.map(tuned._measure), [5, 50], axis=1).tolist()
-        # Where hardly any known row is in doubt, the few that are must not outweigh any distance.
-        assert rows.logits is not None
-        undecided = -np.log(max(rows.logits.shape[1] - 1, 1))
-        least = 0.1, max((middles[1] - undecided) / 3, 1e-5)
-        scales = [(m, max(m - low, s)) for low, m, s in zip(lows, middles, least, strict=True)]
-        return replace(tuned, scales=tuple(scales))
-
-    def parts(self, batch: Batch) -> dict[str, Vector]:
-        measured = zip(
-            ("features", "max_softmax"), self._measure(batch), self.scales or [(0, 1)], strict=False
-        )
-        return {name: (values - middle) / spread for name, values, (middle, spread) in measured}
-
-    def familiarity(self, batch: Batch) -> Vector:
-        return np.asarray(-np.logaddexp.reduce(-np.array(list(self.parts(batch).values()))))
-
-    def nearest(self, batch: Batch, k: int) -> tuple[Index, Vector] | None:
-        return self.features.nearest(batch, k)
-
-    def _measure(self, batch: Batch) -> list[Vector]:
-        # A forest's trees often all agree, and no doubt at all would flatten the scale.
-        return [self.features.familiarity(batch), np.minimum(batch.margin, _SURE)]

@@ -13,15 +13,17 @@ from sklearn.utils import _safe_indexing, assert_all_finite, column_or_1d, get_t
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from cognizance.adapters.evidence import Evidence, Seen, WithDoubt
+from cognizance.adapters.evidence import Evidence
+from cognizance.api import Recognizer
 from cognizance.arrays import Array, Mask, Matrix, Vector
 from cognizance.calibration import Promise
+from cognizance.data.labels import UNKNOWN, cells, positions_of
 from cognizance.decisions import Decisions
 from cognizance.errors import CognizanceError, CognizanceWarning
-from cognizance.inputs.labels import UNKNOWN, cells, positions_of
-from cognizance.recognizer import Recognizer, deciding, fitting
-from cognizance.recognizer.reading import read
+from cognizance.recognizer.model import Calibrated
+from cognizance.recognizer.parsing import rows_for
 from cognizance.recognizer.splitting import split
+from cognizance.scorers import Auto
 
 
 class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -92,20 +94,23 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
             )
 
         evidence = Evidence(estimator)
-        seen = evidence.first(train)
+        data = evidence.first(train)
         classes = np.asarray(estimator.classes_)
         unknown = self._unknown_label(classes, rejects=not shortage or evidence.reads_text)
-        scorer = WithDoubt() if self.scorer == "auto" and evidence.needs_doubt else self.scorer
+        scorer = (
+            Auto(confidence=evidence.needs_confidence) if self.scorer == "auto" else self.scorer
+        )
         recognizer = Recognizer(
             scorer, self.false_rejection, self.confidence, per_class=self.per_class, classes=classes
         )
         if shortage:
             warnings.warn(f"No row will be rejected. {shortage}", CognizanceWarning, stacklevel=2)
         else:
-            head, ids = evidence.head(seen), np.flatnonzero(kept)
-            recognizer.model = fitting.fit(recognizer.model, seen.given(), labels, head, ids)
+            recognizer.fit(
+                labels=labels, head=evidence.head(data), ids=np.flatnonzero(kept), **data
+            )
         if held.any():
-            _calibrate(recognizer, evidence(_some(X, held)), y[held])
+            recognizer.calibrate(labels=y[held], **evidence(_some(X, held)))
 
         self.estimator_, self.recognizer_, self.classes_ = estimator, recognizer, classes
         self.unknown_label_, self._evidence, self._shortage = unknown, evidence, shortage
@@ -114,18 +119,20 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Set the cut-off on known rows that neither the estimator nor `fit` has seen."""
         self._require_enough_rows()
-        _calibrate(self.recognizer_, self._evidence(X), None if y is None else self._known(y))
+        labels = None if y is None else self._known(y)
+        self.recognizer_.calibrate(labels=labels, **self._evidence(X))
         return self
 
     def predict(self, X: Any) -> Array:
         """The estimator's class, or `unknown_label_`."""
         check_is_fitted(self)
-        seen = self._evidence(X)
-        own = self._evidence.predict(X, seen)
+        data, own = self._evidence.with_prediction(X)
         if self._shortage:
-            known = ~(seen.wordless & self._evidence.reads_text)
+            known = ~(
+                data.get("always_unknown", np.zeros(len(own), bool)) & self._evidence.reads_text
+            )
         else:
-            known = self._decisions(seen).known
+            known = self._decisions(data).known
         result = own.astype(_type_for(self.classes_, self.unknown_label_))
         result[~known] = self.unknown_label_
         return result
@@ -133,13 +140,13 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
     def decide(self, X: Any) -> Decisions:
         """The verdicts with their scores, as from `Recognizer.decide`."""
         self._require_enough_rows()
-        seen = self._evidence(X)
-        decisions, own = self._decisions(seen), self._evidence.predict(X, seen)
+        data, own = self._evidence.with_prediction(X)
+        decisions = self._decisions(data)
         best = positions_of(own.tolist(), self.recognizer_.classes)
         best_guess, probability = decisions.classes[best], decisions.class_probability.copy()
         if len(differ := np.flatnonzero(best_guess != decisions.best_guess)):
-            rows = read(self.recognizer_.model, seen.given()).take(differ)
-            posterior = rows.map(lambda batch: [batch.posterior])[0]
+            rows = rows_for(self.recognizer_.require_cutoff(), data).take(differ)
+            posterior = rows.values(lambda batch: batch.posterior)
             probability[differ] = posterior[np.arange(len(differ)), best[differ]]
         label = np.where(decisions.known, best_guess.astype(object), None)  # type: ignore[call-overload]
         return replace(decisions, label=label, best_guess=best_guess, class_probability=probability)
@@ -151,7 +158,7 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
     def evidence(self, X: Any) -> dict[str, Matrix]:
         """X as `recognizer_` takes it, as in `evaluate(recognizer_, **evidence(X), labels=y)`."""
         check_is_fitted(self)
-        return self._evidence(X).data
+        return self._evidence(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, where a row that is of no class counts as right if it is rejected."""
@@ -199,23 +206,18 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         if self._shortage:
             raise CognizanceError(self._shortage)
 
-    def _decisions(self, seen: Seen) -> Decisions:
-        model = self.recognizer_.model
-        if model.taught:
+    def _decisions(self, data: dict[str, Any]) -> Decisions:
+        if len(self.recognizer_.classes) > len(self.classes_):
             raise CognizanceError(
                 "The estimator does not know the classes added to recognizer_. Call "
                 "recognizer_.decide(**evidence(X)), or fit again with their rows among the others."
             )
-        if model.calibration is None:
+        if not isinstance(self.recognizer_.model, Calibrated):
             raise NotFittedError(
                 "A frozen estimator may have been trained on the rows given to fit, so they cannot "
                 "set the cut-off. Call calibrate(X, y) on known rows that it never saw."
             )
-        return deciding.decide(model, read(model, seen.given()))
-
-
-def _calibrate(recognizer: Recognizer, seen: Seen, labels: Any) -> None:
-    recognizer.model = fitting.calibrate(recognizer.model, seen.given(), labels)
+        return self.recognizer_.decide(**data)
 
 
 def _labels(y: Any) -> Array:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from cognizance.data.labels import as_array, cells
 from cognizance.encoders.extras import needing
 from cognizance.errors import CognizanceError
-from cognizance.inputs.labels import as_array, cells
 
 with needing("torch"):
     import torch

@@ -5,9 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from cognizance.api import Recognizer
 from cognizance.errors import CognizanceError
-from cognizance.recognizer import Recognizer
-from cognizance.recognizer.deciding import calibration_of
 from cognizance.tables import ColumnOptions, decide_arrow, decisions_schema
 
 
@@ -22,7 +21,7 @@ class ArrowDecider:
     def __init__(
         self, recognizer: Recognizer, columns: ColumnOptions | None = None, **settings: Any
     ) -> None:
-        calibration_of(recognizer.model)
+        recognizer.require_cutoff()
         self.recognizer = recognizer
         self.columns = columns or ColumnOptions()
         self.settings = settings

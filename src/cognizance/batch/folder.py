@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from cognizance.api import Recognizer
 from cognizance.batch.local import Here, Processes
 from cognizance.batch.planning import STATE, form_of, output_name, split, survey
 from cognizance.batch.record import Record, digest, fingerprint
@@ -18,8 +19,6 @@ from cognizance.batch.tasks import Job, Result, Task
 from cognizance.encoders.extras import needing
 from cognizance.errors import CognizanceError
 from cognizance.files import PathLike, refuse_overwriting
-from cognizance.recognizer import Recognizer
-from cognizance.recognizer.deciding import calibration_of
 from cognizance.tables import ColumnOptions, Summary, is_table
 from cognizance.tables.writing import format_of
 from cognizance.workers import stamp
@@ -86,7 +85,7 @@ def decide_folder(
         raise CognizanceError("Give workers for this machine or a scheduler, not both.")
     if workers is not None and workers < 1:
         raise CognizanceError(f"workers must be 1 or more; got {workers}.")
-    calibration_of(recognizer.model)
+    recognizer.require_cutoff()
     job, outcome = Job(recognizer, columns or ColumnOptions(), settings), Outcome()
     source, output = Path(source), Path(output)
     many = source.is_dir()

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cognizance.api import Recognizer
 from cognizance.errors import CognizanceError
 from cognizance.files import atomic
-from cognizance.recognizer import Recognizer
 from cognizance.tables import ColumnOptions, Summary, decide_file, table_writer
 
 Result: TypeAlias = Summary | str

@@ -35,8 +35,8 @@ def command(
 
     If the table has labels, the examples are the rows labelled NAME.
     """
+    from cognizance.data.labels import text_of
     from cognizance.files import refuse_overwriting
-    from cognizance.inputs.labels import text_of
     from cognizance.tables import read_table
 
     refuse_overwriting(output, model, source)
@@ -67,7 +67,7 @@ def command(
 
 
 def _labelled(labels: list[Any], name: str, source: Path) -> list[int]:
-    from cognizance.inputs.labels import listing, text_of
+    from cognizance.data.labels import listing, text_of
 
     texts = [None if label in (None, -1, "-1") else text_of(label) for label in labels]
     if name in texts:

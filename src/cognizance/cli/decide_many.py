@@ -9,8 +9,8 @@ from cognizance.cli.output import INVALID_ROWS, counted, note, print_json, progr
 from cognizance.errors import CognizanceError
 
 if TYPE_CHECKING:
+    from cognizance.api import Recognizer
     from cognizance.batch import Outcome
-    from cognizance.recognizer import Recognizer
     from cognizance.tables import ColumnOptions
 
 FAILED_FILES = 4
@@ -39,7 +39,7 @@ def run(
     **settings: Any,
 ) -> None:
     from cognizance.batch import decide_folder
-    from cognizance.inputs.labels import listing
+    from cognizance.data.labels import listing
 
     if output is None:
         raise CognizanceError("A folder, --workers and --scheduler each need an output. Give -o.")

@@ -42,7 +42,7 @@ def _experiment() -> dict[str, Any]:
     from sklearn.datasets import load_digits
     from sklearn.linear_model import LogisticRegression
 
-    from cognizance.recognizer import Recognizer
+    from cognizance.api import Recognizer
 
     pixels, digits = load_digits(return_X_y=True)
     pixels = pixels.astype(np.float32)

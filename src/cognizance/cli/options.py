@@ -11,7 +11,7 @@ import typer
 from cognizance.errors import CognizanceError
 
 if TYPE_CHECKING:
-    from cognizance.recognizer import Recognizer
+    from cognizance.api import Recognizer
 
 TABLE_HELP = "CSV, TSV, Parquet, JSON Lines or .npz; or a folder of images"
 
@@ -83,7 +83,7 @@ def load_model(
     **moved: Any,
 ) -> "Recognizer":
     """The saved recognizer, under the promise options that were given. The file is unchanged."""
-    from cognizance.recognizer import load
+    from cognizance.api import load
 
     changes = promise_changes(false_rejection, confidence, per_class)
     recognizer = load(path, **moved)

@@ -9,7 +9,7 @@ import typer
 from cognizance.errors import CognizanceError
 
 if TYPE_CHECKING:
-    from cognizance.recognizer import Recognizer
+    from cognizance.api import Recognizer
 
 _LARGEST_FILE = 64 << 20
 
@@ -27,11 +27,7 @@ PenaltiesOption = Annotated[
 
 def read_penalties(text: str, recognizer: "Recognizer") -> Any:
     """What `decide` takes, checked now so that no input file gets the blame for a fault in it."""
-    from cognizance.recognizer.deciding import learnt_from_traffic
-    from cognizance.traffic.penalties import Penalties
-
-    learnt_from_traffic(recognizer.model, "--penalties")
-    Penalties.of(found := _parsed(text), recognizer.classes)
+    recognizer.least_risk_rule(found := _parsed(text))
     return found
 
 

@@ -1,14 +1,11 @@
 """Raw texts and images as embeddings and logits. PyTorch is imported only to encode."""
 
-from cognizance.encoders.encoded import Encoded, EncodedRows
 from cognizance.encoders.encoder import DEFAULT_ENCODERS, Encoder
 from cognizance.encoders.folders import image_folder
 from cognizance.encoders.previews import Preview, previews
 
 __all__ = [
     "DEFAULT_ENCODERS",
-    "Encoded",
-    "EncodedRows",
     "Encoder",
     "Preview",
     "image_folder",

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cognizance.arrays import Matrix
-from cognizance.encoders.encoded import Encoded
+from cognizance.data import Dataset
+from cognizance.data.dataset import RawInput
 from cognizance.encoders.raw import Kind, items_of
 from cognizance.errors import CognizanceError
-from cognizance.inputs import Rows
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 
@@ -28,9 +28,9 @@ _SAME = 1e-3
 _LEAST_ROUNDING = 2e-6
 
 
-@stored
+@stored("network")
 @dataclass(frozen=True, eq=False)
-class Source:
+class NetworkRecord:
     """A Hugging Face model: its name on the hub, or the absolute path of its folder.
 
     The other fields are filled in at first use. `probe` is its output on fixed inputs, and
@@ -84,22 +84,22 @@ def _distance(found: Matrix, expected: Matrix) -> float:
     return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
 
 
-@stored
+@stored("encoder")
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Sources by role. The "encoder" gives embeddings, and the "classifier" logits.
+    """The networks by role. The "encoder" gives embeddings, and the "classifier" logits.
 
-    A classifier on its own gives both. `kind` is set at first use. `column` is the table
-    column that the texts came from, if any.
+    A classifier on its own gives both. `kind` is set at first use.
     """
 
-    sources: dict[str, Source]
+    sources: dict[str, NetworkRecord]
     kind: Kind | None = None
-    column: str | None = None
 
     @classmethod
     def named(cls, **names: Any) -> Self | None:
-        sources = {role: Source.named(name) for role, name in names.items() if name is not None}
+        sources = {
+            role: NetworkRecord.named(name) for role, name in names.items() if name is not None
+        }
         return cls(sources) if sources else None
 
     def moved(self, **names: Any) -> Self:
@@ -108,30 +108,34 @@ class Encoder:
         for role, name in names.items():
             if name is not None and role not in sources:
                 raise CognizanceError(f"This recognizer was made with no {role}. Leave it out.")
-            if name is not None and (name := Source.named(name).name) != sources[role].name:
+            if name is not None and (name := NetworkRecord.named(name).name) != sources[role].name:
                 sources[role] = replace(sources[role], name=name, revision=None)
         return replace(self, sources=sources)
 
-    def encode(self, kind: Kind, values: Any) -> Encoded:
-        """The result's `encoder` is this record, completed if this was its first use."""
+    def encode(self, kind: Kind, values: Any) -> Dataset:
+        """The result's `raw.encoder` is this record, completed if this was its first use."""
         if self.kind not in (None, kind):
             raise CognizanceError(f"This recognizer reads {self.kind}, not {kind}.")
-        if isinstance(values, Encoded):
-            self._require_same(kind, values.encoder)
+        if isinstance(values, Dataset):
+            self._require_same(kind, values.raw and values.raw.encoder)
             return values
         items = items_of(kind, values)
         record = self if self.kind else self._completed(kind)
         results = {role: network.encode(items) for role, network in record._networks.items()}
         first, last = results.get("encoder"), results.get("classifier")
         if first is not None and last is not None:
-            wordless, problems = first.wordless | last.wordless, first.problems | last.problems
-            last = Encoded(first.embeddings, last.logits, wordless, problems, None, last.classes)
+            last = replace(
+                last.with_arrays(embeddings=first.embeddings),
+                head=None,
+                always_unknown=~(first.scored & last.scored),
+                problems=first.problems | last.problems,
+            )
         result = first if last is None else last
         assert result is not None
-        return replace(result, items=items, encoder=record)
+        return replace(result, raw=RawInput(items, record))
 
     def _completed(self, kind: Kind) -> Self:
-        sources = self.sources or {"encoder": Source(DEFAULT_ENCODERS[kind])}
+        sources = self.sources or {"encoder": NetworkRecord(DEFAULT_ENCODERS[kind])}
         networks = {role: _open(kind, role, source) for role, source in sources.items()}
         record = type(self)({r: sources[r].measured(networks[r]) for r in sources}, kind)
         vars(record)["_networks"] = networks
@@ -146,10 +150,10 @@ class Encoder:
         return networks
 
     def _require_same(self, kind: Kind, other: "Encoder | None") -> None:
-        def same(ours: Source, theirs: Source) -> bool:
+        def same(ours: NetworkRecord, theirs: NetworkRecord) -> bool:
             return ours.gives(theirs.probe) if self.kind else ours.name == theirs.name
 
-        if (
+        if other is not self and (
             other is None
             or other.kind != kind
             or (self.sources and self.sources.keys() != other.sources.keys())
@@ -160,19 +164,17 @@ class Encoder:
                 "Pass the originals."
             )
 
-    def shaken(self, rows: Rows) -> Rows:
+    def with_rounding_noise(self, rows: Dataset) -> Dataset:
         """The rows as encoding them in another batch might have rounded them."""
         rounding = max(source.rounding for source in self.sources.values())
         random = np.random.default_rng(0)
 
-        def shake(values: Matrix | None) -> Matrix | None:
-            if values is None:
-                return None
+        def noisy(values: Matrix) -> Matrix:
             # By column: some encoders have columns that never leave 1e-30, and scorers notice.
             size = rounding * np.abs(values).max(0, initial=0)
             return np.asarray(values + size * random.normal(size=values.shape), values.dtype)
 
-        return replace(rows, embeddings=shake(rows.embeddings), logits=shake(rows.logits))
+        return replace(rows, arrays={name: noisy(a) for name, a in rows.arrays.items()}, raw=None)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -185,7 +187,18 @@ class Encoder:
         return {name: value for name, value in vars(self).items() if name != "_networks"}
 
 
-def _open(kind: Kind, role: str, source: Source) -> "Network":
+def on_its_own(rows: Dataset, row: int) -> Dataset:
+    """One row. A raw one is encoded again, since its companions in a batch change the rounding."""
+    one = rows.take(np.array([row]))
+    if one.raw is None:
+        return one
+    again = one.raw.encoder.encode(one.raw.encoder.kind, one.raw.items)
+    if again.problems:  # the file has gone since it was encoded
+        return one
+    return replace(one, arrays={name: again.arrays[name] for name in one.arrays})
+
+
+def _open(kind: Kind, role: str, source: NetworkRecord) -> "Network":
     from cognizance.encoders.hub import open_network
 
     return open_network(kind, role, source.name, source.revision)

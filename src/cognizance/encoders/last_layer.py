@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from cognizance.arrays import Matrix, Vector
+from cognizance.data.labels import listing
 from cognizance.errors import CognizanceError
-from cognizance.inputs.labels import listing
 
 
 class _Call(NamedTuple):

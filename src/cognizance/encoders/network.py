@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from cognizance.arrays import Mask, Matrix
-from cognizance.encoders.encoded import Encoded
+from cognizance.data import Dataset
+from cognizance.data.dataset import Problems
+from cognizance.data.head import read_head
 from cognizance.encoders.last_layer import LastLayer
-from cognizance.inputs.rows import Problems
 from cognizance.lazy import lazy
 
 SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
@@ -41,7 +42,7 @@ class Network(ABC):
     def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
         """Embeddings and, from a classifier, logits."""
 
-    def encode(self, items: Sequence[Any]) -> Encoded:
+    def encode(self, items: Sequence[Any]) -> Dataset:
         problems: Problems = {}
         wordless = np.zeros(len(items), bool)
         with self._turn, torch.inference_mode():
@@ -51,10 +52,14 @@ class Network(ABC):
                     output[np.concatenate(rows)] = np.repeat(values, list(map(len, rows)), 0)
         # What a network makes of unknown tokens says nothing, and must not look familiar.
         outputs[0][wordless] = 0
-        if self.last_layer is None:
-            return Encoded(outputs[0], None, wordless, problems)
-        embeddings, logits = outputs
-        return Encoded(embeddings, logits, wordless, problems, self.last_layer.head, self.classes)
+        layer = self.last_layer and self.last_layer.head
+        return Dataset(
+            dict(zip(("embeddings", "logits"), outputs, strict=False)),
+            head=read_head(layer, outputs[0].shape[1]) if layer else None,
+            classes=self.classes or (),
+            always_unknown=wordless,
+            problems=problems,
+        )
 
     def probe(self, chosen: slice = slice(None)) -> Matrix:
         with self._turn, torch.inference_mode():

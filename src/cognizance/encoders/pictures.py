@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from cognizance.data.numbers import is_missing
 from cognizance.encoders.extras import needing
 from cognizance.encoders.folders import FORMATS, shown
 from cognizance.errors import CognizanceError
-from cognizance.inputs.numbers import is_missing
 
 with needing("images"):
     from PIL import Image, ImageOps, UnidentifiedImageError

@@ -3,12 +3,11 @@
 import base64
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from cognizance.encoders.encoded import Encoded
+from cognizance.data import Dataset
 from cognizance.encoders.folders import shown
-from cognizance.encoders.raw import KINDS, items_of
 from cognizance.errors import CognizanceError
 
 _CHARACTERS = 300
@@ -22,13 +21,12 @@ class Preview(NamedTuple):
     """A data URI, for an image that can be read."""
 
 
-def previews(data: Mapping[str, Any], rows: Iterable[int]) -> list[Preview] | None:
-    """A preview of each of these rows of a call's data; `None` unless it has texts or images."""
-    for kind in KINDS:
-        if (values := data.get(kind)) is not None:
-            items = values.items if isinstance(values, Encoded) else items_of(kind, values)
-            return [(_of_text if kind == "texts" else _of_image)(items[row]) for row in rows]
-    return None
+def previews(rows: Dataset, chosen: Iterable[int]) -> list[Preview] | None:
+    """A preview of each chosen row, or `None` unless the rows came from texts or images."""
+    if rows.raw is None:
+        return None
+    preview = _of_text if rows.raw.encoder.kind == "texts" else _of_image
+    return [preview(rows.raw.items[row]) for row in chosen]
 
 
 def _of_text(text: str | None) -> Preview:

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
+from cognizance.data.labels import cells, text_of
+from cognizance.data.numbers import is_missing
 from cognizance.encoders.folders import image_folder
 from cognizance.errors import CognizanceError
-from cognizance.inputs.labels import cells, text_of
-from cognizance.inputs.numbers import is_missing
 
 Kind = Literal["texts", "images"]
 KINDS: tuple[Kind, ...] = ("texts", "images")

@@ -10,8 +10,8 @@ import numpy as np
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from cognizance.arrays import Mask, Matrix
+from cognizance.data.dataset import Problems
 from cognizance.encoders.network import SAFELY, WEIGHTS, Network
-from cognizance.inputs.rows import Problems
 
 _TOKENS_IN_BATCH = 1024
 _TOKENS_ON_ACCELERATOR = 16384

@@ -9,10 +9,10 @@ from PIL import Image
 from transformers import AutoImageProcessor, AutoModel, AutoModelForImageClassification
 
 from cognizance.arrays import Mask, Matrix
+from cognizance.data.dataset import Problems
 from cognizance.encoders.network import SAFELY, Network, pretrained
 from cognizance.encoders.pictures import picture
 from cognizance.errors import CognizanceError
-from cognizance.inputs.rows import Problems
 
 _IMAGES_IN_BATCH = 8
 _IMAGES_ON_ACCELERATOR = 64

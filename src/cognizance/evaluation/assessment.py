@@ -5,24 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 
+from cognizance.api.description import describe
 from cognizance.arrays import Index
 from cognizance.calibration import Calibration
-from cognizance.decisions import Decisions
-from cognizance.encoders import EncodedRows
+from cognizance.data import Dataset
+from cognizance.data.dataset import Problems, refuse
+from cognizance.data.labels import UNKNOWN, Label, cells
+from cognizance.data.numbers import is_missing
 from cognizance.errors import CognizanceError
 from cognizance.evaluation import comparison, mistakes, promise, reuse
 from cognizance.evaluation.estimates import Estimate
 from cognizance.evaluation.metrics import ClassMetrics, Metrics, Outcomes, measure, per_class
 from cognizance.evaluation.promise import Check, Step
-from cognizance.evaluation.truth import OtherLabel, Truth, counted, factorized, note_on
-from cognizance.inputs import Rows, Training
-from cognizance.inputs.labels import UNKNOWN, Label, cells, positions_of
-from cognizance.inputs.numbers import is_missing
+from cognizance.evaluation.truth import OtherLabel, Truth, counted, note_on
 from cognizance.lazy import lazy
-from cognizance.recognizer import deciding
-from cognizance.recognizer.describing import describe
-from cognizance.recognizer.model import Model
-from cognizance.recognizer.reading import Given, matched, read
+from cognizance.recognizer.decide import decide, results_of
+from cognizance.recognizer.model import Calibrated
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -38,45 +36,46 @@ class Assessment(Metrics):
     invalid_rows: int
     comparison: comparison.Comparison | None
 
-    model: Model
+    model: Calibrated
     classes: list[Label]
     outcomes: Outcomes
     cautions: list[str]
-    worst_rows: Rows
+    worst_rows: Dataset
     worst_facts: dict[str, list[Any]]
 
     @classmethod
     def of(
         cls,
-        model: Model,
-        given: Given,
+        model: Calibrated,
+        rows: Dataset,
         labels: Any,
         ids: Any,
         *,
         keep_invalid: bool,
         compare: bool,
-        train: tuple[Given, Any] | None,
+        train: Dataset | None,
     ) -> Self:
-        calibration, classes = deciding.calibration_of(model), list(model.classes)
-        rows = read(model, given)
+        calibration, classes = model.calibration, list(model.classes)
         truth = Truth.of(labels, classes, len(rows))
         ids = None if ids is None else cells(ids, "ids", len(rows))
-        decisions = deciding.decide(model, rows, keep_invalid=keep_invalid)
-        valid, cautions = _valid(decisions)
+        results, problems = results_of(model, rows)
+        if not keep_invalid:
+            refuse(problems)
+        valid, cautions = _valid(len(rows), problems)
         part = slice(None) if len(valid) == len(rows) else valid
         truth = Truth(truth.distinct, truth.positions, truth.codes[part])
         outcomes = Outcomes(
             truth.positions[truth.codes],
-            _guesses(model, rows, decisions, part),
-            decisions.known[part],
-            decisions.familiarity[part],
+            results.label[part],
+            results.known[part],
+            results.familiarity[part],
             len(classes),
         )
         metrics, known = measure(outcomes), outcomes.truth != UNKNOWN
 
         sample = known.nonzero()[0][reuse.spread_over(metrics.known_rows)]
-        prints = model.examples.fingerprints if model.examples else None
-        trained = bool(prints) and reuse.among_training(prints, rows.take(valid[sample]))
+        examples = model.examples
+        trained = examples is not None and reuse.among(examples.fingerprints, rows[valid[sample]])
         calibrated = reuse.among_calibration(calibration, outcomes.familiarity[sample])
         check = promise.check(model, outcomes.counts)
         if trained or calibrated:
@@ -89,23 +88,23 @@ class Assessment(Metrics):
                 check = Check("untested", f"The {source} rows cannot test it.")
 
         compared = None
-        if (compare or train) and metrics.auroc is not None:
+        if (compare or train is not None) and metrics.auroc is not None:
             if trained:
                 raise CognizanceError(comparison.TRAINED_ON)
-            test = rows if len(valid) == len(rows) else _some(rows, valid)
+            test = rows if len(valid) == len(rows) else rows.take(valid)
             trial = comparison.Trial(model, test, known, outcomes.familiarity, outcomes.accepted)
-            training = train and _training(model, classes, *train, test)
+            training = None if train is None else comparison.training_of(model, train, test)
             compared = comparison.compare(trial, training, calibrated)
-        elif compare or train:
+        elif compare or train is not None:
             cautions.append("Scorers cannot be compared without both known and unknown rows.")
 
-        kinds, chosen = mistakes.worst(outcomes, decisions.class_probability[part])
+        kinds, chosen = mistakes.worst(outcomes, results.class_probability[part])
         at = valid[chosen]
         true_labels = [
             classes[position] if position != UNKNOWN else _unless_blank(truth.distinct[code])
             for position, code in zip(outcomes.truth[chosen], truth.codes[chosen], strict=True)
         ]
-        served = ("label", "best_guess", "class_probability", "familiarity", "p_value")
+        numbers = ("class_probability", "familiarity", "p_value")
         return cls(
             **vars(metrics),
             promise=check,
@@ -116,19 +115,21 @@ class Assessment(Metrics):
             classes=classes,
             outcomes=outcomes,
             cautions=cautions,
-            worst_rows=_some(rows, at),
+            worst_rows=rows.take(at),
             worst_facts={
                 "kind": kinds,
                 "position": at.tolist(),
                 "id": [None if ids is None else ids[row] for row in at],
                 "true_label": true_labels,
-                **{name: getattr(decisions, name)[at].tolist() for name in served},
+                "label": [classes[results.label[r]] if results.known[r] else None for r in at],
+                "best_guess": [classes[results.best_guess[row]] for row in at],
+                **{name: getattr(results, name)[at].tolist() for name in numbers},
             },
         )
 
     @property
     def calibration(self) -> Calibration:
-        return deciding.calibration_of(self.model)
+        return self.model.calibration
 
     @lazy
     def per_class(self) -> list[ClassMetrics]:
@@ -145,7 +146,8 @@ class Assessment(Metrics):
         """The worst few missed unknowns, false rejections and wrong classes."""
         if not len(self.worst_rows):
             return []
-        explanations = deciding.explain(self.model, self.worst_rows, None, 1, False)
+        explanations = decide(self.model, self.worst_rows, neighbors=1).explanations
+        assert explanations is not None
         return mistakes.explained(self.worst_facts, explanations)
 
     @lazy
@@ -179,48 +181,17 @@ class Assessment(Metrics):
         }
 
 
-def _valid(decisions: Decisions) -> tuple[Index, list[str]]:
+def _valid(n_rows: int, problems: Problems) -> tuple[Index, list[str]]:
     """The rows to judge, and a caution about the others."""
-    if not len(decisions.known):
+    if not n_rows:
         raise CognizanceError("There are no test rows. Pass labelled rows, known and unknown.")
-    invalid = np.isnan(decisions.familiarity)
-    if decisions.problem is None or not invalid.any():
-        return np.arange(len(invalid)), []
-    at = int(invalid.argmax())
-    first = f"In row {at + 1:,} (counting from 1), {decisions.problem[at]}."
-    if invalid.all():
+    if not problems:
+        return np.arange(n_rows), []
+    first = f"In row {min(problems) + 1:,} (counting from 1), {problems[min(problems)]}."
+    if len(problems) == n_rows:
         raise CognizanceError(f"Every test row is invalid. {first}")
-    left_out = counted(int(invalid.sum()), "invalid row")
-    return np.flatnonzero(~invalid), [f"Left out: {left_out}, never served as known. {first}"]
-
-
-def _some(rows: Rows, chosen: Index) -> Rows:
-    """As `take`, but raw rows keep their texts or images, which can bear on the verdict."""
-    some = rows.take(chosen)
-    return EncodedRows.of(some, rows.source[chosen]) if isinstance(rows, EncodedRows) else some
-
-
-def _guesses(model: Model, rows: Rows, decisions: Decisions, part: slice | Index) -> Index:
-    """The position of each row's `label` or, if it was rejected, of the one that it would get."""
-    guesses = decisions.best_guess[part].astype(model.class_array.dtype)
-    np.copyto(guesses, decisions.label[part], "unsafe", decisions.known[part])
-    if model.taught and (learnt := model.learnt):
-        rejected = ~decisions.known[part]
-        theirs = rows.take(np.arange(len(rows))[part][rejected])
-        guesses[rejected] = model.class_array[
-            theirs.map(lambda batch: [learnt.assess(batch)[1]])[0]
-        ]
-    distinct, codes = factorized(guesses)
-    position = {name: at for at, name in enumerate(model.classes)}
-    return np.array([position[name] for name in distinct], np.intp)[codes]
-
-
-def _training(
-    model: Model, classes: list[Label], given: Given, labels: Any, test: Rows
-) -> Training:
-    rows = matched(model, given)
-    index = None if labels is None else positions_of(cells(labels, "labels", len(rows)), classes)
-    return comparison.training_of(model, rows, index, len(classes), test)
+    left_out = f"Left out: {counted(len(problems), 'invalid row')}, never served as known."
+    return np.delete(np.arange(n_rows), list(problems)), [f"{left_out} {first}"]
 
 
 def _unless_blank(label: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cognizance.arrays import Index, Mask, Vector
+from cognizance.data.labels import UNKNOWN, Label
 from cognizance.evaluation import ranking
 from cognizance.evaluation.estimates import Estimate, shares, with_variance
-from cognizance.inputs.labels import UNKNOWN, Label
 from cognizance.kernels import jit
 from cognizance.lazy import lazy
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from cognizance.arrays import Index, Mask, Vector
+from cognizance.data.labels import UNKNOWN, Label
 from cognizance.decisions import Explanations
 from cognizance.evaluation.metrics import Outcomes
-from cognizance.inputs.labels import UNKNOWN, Label
 
 Kind: TypeAlias = Literal["missed unknown", "false rejection", "wrong class"]
 EACH = 8

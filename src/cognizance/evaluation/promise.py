@@ -1,18 +1,17 @@
 """Whether the promise held on the test rows, and what other promises would have served."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cognizance.arrays import Index
 from cognizance.calibration import Calibration, Promise, percent
+from cognizance.data.labels import Label, listing
 from cognizance.errors import CognizanceError
 from cognizance.evaluation.estimates import TAIL, Estimate, bounds, shares
 from cognizance.evaluation.metrics import Counts, Outcomes
-from cognizance.inputs.labels import Label, listing
-from cognizance.recognizer import Recognizer
-from cognizance.recognizer.deciding import calibration_of
-from cognizance.recognizer.model import Model
+from cognizance.recognizer.model import Calibrated
 
 LIMITS = (
     *(0.001, 0.002, 0.003, 0.005, 0.0075),
@@ -35,10 +34,10 @@ class Check(NamedTuple):
     """With `per_class`: the classes that are clearly above the limit, worst first."""
 
 
-def check(model: Model, counts: Counts) -> Check:
+def check(model: Calibrated, counts: Counts) -> Check:
     """The promise covers an added class only once it is among the calibration rows."""
-    promise, calibration = model.promise, calibration_of(model)
-    classes = list(model.promised_classes(calibration.index))
+    promise, calibration = model.promise, model.calibration
+    classes = list(model.promised_classes(calibration.y))
     rejected, rows = counts.rejected[: len(classes)], counts.rows[: len(classes)]
     if not rows.any():
         return Check("untested", "No test row has a class that it covers.")
@@ -74,9 +73,9 @@ def _check_each(
     above = np.argsort(-low, kind="stable")[: np.count_nonzero(low > limit)]
     of_all = f"of the {len(classes):,} classes"
     if len(above):
-        assert calibration.index is not None
+        assert calibration.y is not None
         names, worst = tuple(classes[at] for at in above), above[0]
-        n_rows = int(np.count_nonzero(calibration.index == worst))
+        n_rows = int(np.count_nonzero(calibration.y == worst))
         cause = _cause(tested * _chance(promise, n_rows, rejected[worst], rows[worst]))
         return Check(
             "exceeded",
@@ -132,15 +131,14 @@ class Step(NamedTuple):
     accuracy: Estimate | None
 
 
-def trade_off(model: Model, outcomes: Outcomes) -> list[Step]:
+def trade_off(model: Calibrated, outcomes: Outcomes) -> list[Step]:
     """A step for each limit that there are enough calibration rows to promise."""
-    steps, recognizer = [], Recognizer()
+    steps = []
     known, unknown, misclassified = outcomes.scores
     n, m = len(known), len(unknown)
     for limit in sorted({*LIMITS, model.promise.false_rejection}):
-        recognizer.model = model
         try:
-            other = calibration_of(recognizer.set_promise(false_rejection=limit).model)
+            other = model.keeping(replace(model.promise, false_rejection=limit)).calibration
         except CognizanceError:
             continue
         kept, missed, wrong = (

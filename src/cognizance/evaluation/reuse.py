@@ -1,17 +1,16 @@
 """Noticing test rows that the recognizer was made from."""
 
-import math
-
 import numpy as np
-from scipy.special import bdtrc
 
 from cognizance.arrays import Index, Vector
 from cognizance.calibration import Calibration
-from cognizance.errors import CognizanceError
-from cognizance.inputs import Rows
-from cognizance.inputs.overlap import Fingerprints
+from cognizance.data import Dataset
+from cognizance.data.copies import Fingerprints, exceeds_chance
+from cognizance.recognizer.calibrate import TOLERATED_COPIES
 
 _SAMPLE = 256
+_TOLERATED_TIES = 0.06
+"""Two rows can have one score, so scores are weaker evidence of a copy than rows are."""
 
 
 def spread_over(n_rows: int) -> Index:
@@ -19,14 +18,9 @@ def spread_over(n_rows: int) -> Index:
     return np.arange(0, n_rows, n_rows // _SAMPLE + 1)
 
 
-def among_training(fingerprints: Fingerprints | None, rows: Rows) -> bool:
+def among(fingerprints: Fingerprints, rows: Dataset) -> bool:
     """Whether `rows` equal the fingerprinted ones more often than duplicates explain."""
-    try:
-        if fingerprints and len(rows):
-            fingerprints.refuse_reuse(rows)
-    except CognizanceError:
-        return True
-    return False
+    return fingerprints.count_reused(rows, TOLERATED_COPIES) > 0
 
 
 def among_calibration(calibration: Calibration, familiarity: Vector) -> bool:
@@ -41,7 +35,5 @@ def among_calibration(calibration: Calibration, familiarity: Vector) -> bool:
         return stored.searchsorted(scores + same, "right") - stored.searchsorted(scores - same)
 
     own, theirs = stored[spread_over(len(stored))], familiarity[spread_over(len(familiarity))]
-    usual = np.count_nonzero(equals(own) > 1) / len(own)
-    allowed = usual + 3 * math.sqrt(usual * (1 - usual) / len(own)) + 0.05 * (1 - usual)
     equal = np.count_nonzero(equals(np.sort(theirs)))
-    return bool(equal and allowed < 1 and bdtrc(equal - 1, len(theirs), allowed) < 1e-6)
+    return exceeds_chance(int(equal), len(theirs), equals(own) > 1, _TOLERATED_TIES)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cognizance.arrays import Array, Index, Mask
+from cognizance.data.labels import UNKNOWN, Label, cells, positions_of, text_of
+from cognizance.data.numbers import is_missing
 from cognizance.errors import CognizanceError
 from cognizance.evaluation.estimates import Estimate, shares
-from cognizance.inputs.labels import UNKNOWN, Label, cells, positions_of, text_of
-from cognizance.inputs.numbers import is_missing
 
 _NAMED = 8
 

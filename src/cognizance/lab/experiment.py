@@ -19,7 +19,7 @@ from cognizance.lab.expectation import Errors, summarise
 from cognizance.lab.world import World
 
 if TYPE_CHECKING:
-    from cognizance.recognizer import Recognizer
+    from cognizance.api import Recognizer
 
 EPOCHS = 40
 CALIBRATION_ROWS = 1000
@@ -113,7 +113,7 @@ class Run:
 
     def recognizer(self, scorer: Any = "auto") -> "Recognizer":
         """A recognizer over this classifier, calibrated on fresh rows of the seen classes."""
-        from cognizance.recognizer import Recognizer
+        from cognizance.api import Recognizer
 
         recognizer = Recognizer(scorer=scorer)
         if self.has_layers:

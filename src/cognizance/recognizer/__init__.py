@@ -1,5 +1,1 @@
-"""The recognizer. It composes the layers below, and holds no formula of its own."""
-
-from cognizance.recognizer.api import Recognizer, load
-
-__all__ = ["Recognizer", "load"]
+"""The steps of a recognizer: parse, fit, calibrate and decide. They hold no formula."""

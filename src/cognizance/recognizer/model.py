@@ -1,107 +1,150 @@
-"""Everything a recognizer knows. It never changes: each step builds a new one."""
+"""What a recognizer knows, as one type for each state. Each step makes a new one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from cognizance.arrays import Array, Index, Mask, Vector
+from cognizance.arrays import Array, Index, Mask, Matrix, Vector
 from cognizance.calibration import Calibration, Promise
-from cognizance.encoders.encoded import LOWEST
-from cognizance.encoders.encoder import Encoder
+from cognizance.data import Batch, Dataset, Head
+from cognizance.data.copies import Fingerprints
+from cognizance.data.labels import Label, as_array
+from cognizance.data.layout import Layout
+from cognizance.encoders import Encoder
 from cognizance.errors import CognizanceError
-from cognizance.inputs import Head, Rows
-from cognizance.inputs.labels import UNKNOWN, Label, as_array
-from cognizance.inputs.layout import Columns, LogitKind
-from cognizance.inputs.overlap import Fingerprints
 from cognizance.kernels.rows import require_shape
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
-from cognizance.scorers import Scorer
-from cognizance.traffic.correction import Adapted
-from cognizance.traffic.learnt import Learnt
-from cognizance.traffic.teaching import Taught, claims
+from cognizance.scorers.protocol import Scorer, familiarity
+
+LOWEST = -1e9
+"""The familiarity of a row that is always unknown, under every scorer."""
 
 
-@stored
-@dataclass(frozen=True)
-class Layout:
-    """What each call passes. `logits` is `None` when the head computes them."""
+class Outputs(NamedTuple):
+    """What one pass over a batch gives. A rule turns these into verdicts."""
 
-    classes: tuple[Label, ...]
-    embeddings: Columns | None = None
-    logits: Columns | None = None
-    kind: LogitKind = "raw"
-
-    @lazy
-    def class_array(self) -> Array:
-        return as_array(self.classes)
+    familiarity: Vector
+    label: Index
+    """The position of the class to give if the row is accepted."""
+    known_probability: Vector | None = None
+    posterior: Matrix | None = None
+    """p(y | x), with unknown last. It is only computed on request."""
+    close_call: Mask | None = None
+    """The rows whose label rounding could change."""
 
 
-@stored
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """The known training rows: their ids, class positions and fingerprints."""
+class Stage(Protocol):
+    """Something learnt after calibration, which revises the outputs."""
 
-    ids: Array
-    index: Index
-    fingerprints: Fingerprints | None
+    @property
+    def name(self) -> str: ...
 
-    def __post_init__(self) -> None:
-        marks = self.fingerprints.marks if self.fingerprints else self.index
-        require_shape(self.ids, len(marks))
-        require_shape(self.index, len(marks))
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The classes that it adds."""
 
+    def apply(self, batch: Batch, outputs: Outputs) -> Outputs: ...
 
-@stored
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    """Known rows and their class positions, with `UNKNOWN` where a row has no label."""
-
-    rows: Rows
-    index: Index
-
-    @classmethod
-    def of(cls, rows: Rows, index: Index | None = None) -> "Labelled":
-        return cls(rows, np.full(len(rows), UNKNOWN) if index is None else index[: len(rows)])
-
-    def __len__(self) -> int:
-        return len(self.index)
-
-    def take(self, chosen: Index | Mask) -> "Labelled":
-        return Labelled(self.rows.take(chosen), self.index[chosen])
+    def learnt_from(self, rows: Dataset) -> Mask | None:
+        """Which of these rows it was fitted on, or `None` if that cannot be told."""
 
 
-@stored
-@dataclass(frozen=True, eq=False)
-class Model:
-    """`recipe` is the scorer as the user gave it; `scorer` is that one, fitted and tuned."""
+@stored("settings")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings:
+    """A recognizer that has learnt nothing yet. `recipe` is the scorer as the user gave it."""
 
-    recipe: Scorer
-    scorer: Scorer
+    recipe: Any
     promise: Promise
     named_classes: tuple[Label, ...] | None = None
     encoder: Encoder | None = None
-    layout: Layout | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    """The names that the training table had for its text, label and other columns, by role."""
 
-    # From fit.
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.named_classes or ()
+
+    def fields_of(self, state: type["Settings"]) -> dict[str, Any]:
+        """What this model has in common with an earlier state, to build on."""
+        return {each.name: getattr(self, each.name) for each in fields(state)}
+
+    def keeping(self, promise: Promise) -> Self:
+        """The same model under another promise."""
+        return replace(self, promise=promise)
+
+
+@stored("examples")
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The ids, classes and fingerprints of all known training rows, and a sample of them whole."""
+
+    ids: Array
+    y: Index
+    fingerprints: Fingerprints
+    sample: Dataset
+
+    def __post_init__(self) -> None:
+        require_shape(self.ids, len(self.fingerprints.marks))
+        require_shape(self.y, len(self.fingerprints.marks))
+
+
+@stored("fitted")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fitted(Settings):
+    """A recognizer that can score rows. One that reads logits alone has no `examples`."""
+
+    layout: Layout
+    scorer: Scorer
     head: Head | None = None
     trained_head: bool = False
     examples: Examples | None = None
-    anchors: Labelled | None = None
-    """Some training rows, for the steps after calibration to learn from."""
 
-    # From calibrate. The rows are shuffled; `held_out` is the first of those behind `calibration`.
-    calibration: Calibration | None = None
-    held_out: Rows | None = None
-    tuning: Rows | None = None
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.layout.classes
 
-    # From adapt and add_class. `studied` are calibration rows that no longer set the cut-off.
-    studied: Labelled | None = None
-    adapted: Adapted | None = None
-    taught: Taught | None = None
+    def base_familiarity(self, batch: Batch) -> Vector:
+        """The scorer's own result."""
+        stored = batch.stored_familiarity
+        return familiarity(self.scorer, batch) if stored is None else stored
+
+    def familiarity(self, batch: Batch) -> Vector:
+        """What the cut-off applies to."""
+        return lowered(self.base_familiarity(batch), batch.always_unknown)
+
+    def promised_classes(self, y: Index | None) -> tuple[Label, ...]:
+        """The classes that calibration rows with these labels can speak for."""
+        last = -1 if y is None else int(y.max(initial=-1))
+        return self.classes[: max(len(self.layout.classes), last + 1)]
+
+
+@stored("calibrated")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Calibrated(Fitted):
+    """A recognizer that can decide.
+
+    Attributes:
+        calibration: The scores that set the cut-off.
+        held_out: The rows behind those scores, or a random part of very many. Nothing may be
+            fitted on them.
+        set_aside: Calibration rows that shaped the score, and so do not set the cut-off.
+        tuning_rows: How many rows the scorer took for its scales.
+        probes: A few rows with their `expected` familiarity, which `load` checks.
+        stages: What was learnt since, in the order in which it applies.
+    """
+
+    calibration: Calibration
+    held_out: Dataset
+    set_aside: Dataset
+    tuning_rows: int
+    probes: Dataset
+    stages: tuple[Stage, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.calibration and self.calibration.cutoff == LOWEST:
+        if self.calibration.cutoff == LOWEST:
             share = (self.calibration.scores == LOWEST).mean()
             raise CognizanceError(
                 f"{share:.1%} of the calibration texts have no known word. Such texts are always "
@@ -109,67 +152,45 @@ class Model:
                 "or use a vocabulary that covers them: a multilingual encoder, character n-grams."
             )
 
-    @lazy
-    def learnt(self) -> Learnt | None:
-        if self.adapted or self.taught:
-            return Learnt(self.scorer, self.adapted, self.taught)
-        return None
-
-    @property
-    def score(self) -> Scorer:
-        """What the cut-off applies to: `scorer`, with anything that was learnt since."""
-        return self.learnt or self.scorer
-
-    @property
-    def embedded(self) -> bool:
-        return bool(self.layout and self.layout.embeddings)
-
     @property
     def classes(self) -> tuple[Label, ...]:
-        """The classifier's classes, then the taught ones."""
-        own = self.layout.classes if self.layout else self.named_classes or ()
-        return own + (self.taught.names if self.taught else ())
+        """The classifier's classes, then those that were added."""
+        return sum((stage.classes for stage in self.stages), self.layout.classes)
 
     @lazy
     def class_array(self) -> Array:
         return as_array(self.classes)
 
-    @lazy
-    def taken(self) -> Vector:
-        """For each taught class, the share of other classes' `reserved` rows that it claims."""
-        assert self.taught is not None
-        taught, held = self.taught, self.reserved
-        (claim,) = held.rows.map(lambda batch: [claims(taught.margins(batch))])
-        own = np.arange(len(taught.names))[:, None]
-        others = held.index != own + len(self.classes) - len(taught.names)
-        return np.asarray(np.sum((claim == own) & others, 1) / np.maximum(others.sum(1), 1))
+    def keeping(self, promise: Promise) -> Self:
+        classes = self.promised_classes(self.calibration.y)
+        return replace(
+            self, promise=promise, calibration=self.calibration.keeping(promise, classes)
+        )
 
-    def promised_classes(self, index: Index | None) -> tuple[Label, ...]:
-        """The classes that calibration rows with these positions can speak for."""
-        assert self.layout is not None
-        last = -1 if index is None else int(index.max(initial=-1))
-        return self.classes[: max(len(self.layout.classes), last + 1)]
+    def familiarity(self, batch: Batch) -> Vector:
+        return self.outputs(batch).familiarity if self.stages else super().familiarity(batch)
 
-    @property
-    def fresh(self) -> tuple[Labelled | None, Labelled | None]:
-        """The calibration rows that may shape the score."""
-        return Labelled.of(self.tuning) if self.tuning else None, self.studied
+    def outputs(self, batch: Batch, posterior: bool = False) -> Outputs:
+        """The one pass: the scorer, then each stage, then the rows that are always unknown."""
+        base = self.base_familiarity(batch)
+        chances = np.pad(batch.posterior, ((0, 0), (0, 1))) if posterior else None
+        outputs = Outputs(base, batch.best, posterior=chances)
+        if self.stages:
+            # A score that is not finite is reported by the caller, and no stage must hide it.
+            finite = np.isfinite(base)
+            outputs = outputs._replace(familiarity=np.where(finite, base, 0))
+            for stage in self.stages:
+                outputs = stage.apply(batch, outputs)
+            outputs = outputs._replace(familiarity=np.where(finite, outputs.familiarity, base))
+        if (unknown := batch.always_unknown) is None:
+            return outputs
+        if outputs.known_probability is not None:
+            outputs.known_probability[unknown] = 0
+        if outputs.posterior is not None:
+            outputs.posterior[unknown, :-1], outputs.posterior[unknown, -1] = 0, 1
+        return outputs._replace(familiarity=lowered(outputs.familiarity, unknown))
 
-    @property
-    def reserved(self) -> Labelled:
-        """The stored calibration rows that set the cut-off, and so may not."""
-        assert self.held_out is not None
-        assert self.calibration is not None
-        return Labelled.of(self.held_out, self.calibration.index)
 
-    def reserving(self, chosen: Mask) -> "Model":
-        """With only these of the `reserved` rows. The cut-off must then be set again."""
-        assert self.calibration is not None
-        kept, old = self.reserved.take(chosen), self.calibration
-        index = None if old.index is None else kept.index
-        calibration = replace(old, scores=old.scores[: len(chosen)][chosen], index=index)
-        return replace(self, held_out=kept.rows, calibration=calibration)
-
-    def unfitted(self) -> "Model":
-        """The user's settings, and nothing that was learnt."""
-        return Model(self.recipe, self.recipe, self.promise, self.named_classes, self.encoder)
+def lowered(scores: Vector, always_unknown: Mask | None) -> Vector:
+    """The scores, with `LOWEST` for the rows that are always unknown."""
+    return scores if always_unknown is None else np.where(always_unknown, LOWEST, scores)

@@ -7,9 +7,8 @@ import numpy as np
 
 from cognizance.arrays import Index, Mask
 from cognizance.calibration import Promise
+from cognizance.data.labels import UNKNOWN, cells, classes_of, positions_of, turns_in_class
 from cognizance.errors import CognizanceError
-from cognizance.inputs.labels import UNKNOWN, cells, classes_of, positions_of
-from cognizance.inputs.rows import turns_in_class
 
 _MOST = 20_000
 _FOR_THE_SCORER = 20

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+from cognizance.api import Recognizer
 from cognizance.errors import CognizanceError
 from cognizance.evaluation.assessment import Assessment
 from cognizance.files import PathLike, atomic
-from cognizance.recognizer import Recognizer
-from cognizance.recognizer.reading import Data, Given
+from cognizance.recognizer.parsing import Data, rows_for
 from cognizance.report.evaluation_text import summary
 
 
@@ -44,6 +44,7 @@ def evaluate(
     """Judge a calibrated recognizer's verdicts on rows that it has not seen.
 
     Args:
+        recognizer: The recognizer to judge.
         labels: Each row's class. `None`, or any label that is no class, marks an unknown row.
         ids: Name the rows among the worst mistakes.
         compare: Also rank every scorer that applies. The recognizer is not changed.
@@ -51,6 +52,12 @@ def evaluate(
             instead of on the sample of training rows that the model holds.
         keep_invalid: Leave out and count invalid rows (with NaN, say), instead of refusing.
         **data: The rows, as for `decide`.
+
+    Example:
+        >>> from cognizance import evaluate
+        >>> result = evaluate(recognizer, embeddings=traffic, labels=[*labels[800:], *[7] * 179])
+        >>> result.unknown_rows, result.unknowns_missed < 0.3
+        (179, True)
     """
     if not isinstance(recognizer, Recognizer):
         raise CognizanceError(
@@ -58,13 +65,13 @@ def evaluate(
         )
     if not isinstance(train, Mapping | None):
         raise CognizanceError('train must be a mapping, as in {"embeddings": x, "labels": y}.')
-    training = None
+    model, training = recognizer.require_cutoff(), None
     if train is not None:
         rows: Any = {name: train[name] for name in train if name not in ("labels", "ids", "head")}
-        training = Given(rows), train.get("labels")
+        training = rows_for(model, rows, train.get("labels"))
     return Evaluation.of(
-        recognizer.model,
-        Given(data),
+        model,
+        rows_for(model, data),
         labels,
         ids,
         keep_invalid=keep_invalid,

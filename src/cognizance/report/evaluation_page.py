@@ -8,12 +8,12 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from cognizance.api.description import describe
 from cognizance.calibration import percent
-from cognizance.encoders import EncodedRows, Preview, previews
+from cognizance.encoders import Preview, previews
 from cognizance.evaluation.assessment import Assessment
 from cognizance.evaluation.estimates import Estimate, share
 from cognizance.evaluation.promise import Step
-from cognizance.recognizer.describing import describe
 from cognizance.report import evaluation_text as text
 from cognizance.report import page
 
@@ -49,11 +49,8 @@ def render(result: Assessment) -> str:
 
 def _previews(result: Assessment) -> dict[int, Preview]:
     """The text or image of each mistake, by its position."""
-    rows, encoder = result.worst_rows, result.model.encoder
-    if not (isinstance(rows, EncodedRows) and encoder):
-        return {}
-    found = previews({str(encoder.kind): rows.source}, range(len(rows))) or []
-    return dict(zip((one.position for one in result.mistakes), found, strict=True))
+    found = previews(result.worst_rows, range(len(result.worst_rows))) or []
+    return dict(zip((one.position for one in result.mistakes), found, strict=False))
 
 
 def _axes() -> Axes:

@@ -2,14 +2,18 @@
 
 from typing import Any
 
+from cognizance.data import Batch, Dataset, Needs
 from cognizance.errors import CognizanceError
-from cognizance.inputs import Batch, Needs, Training
 from cognizance.scorers.auto import Auto
+from cognizance.scorers.combining import Scaled, SoftMin
 from cognizance.scorers.gaussian import Mahalanobis, RelativeMahalanobis
 from cognizance.scorers.last_layer import Fdbd, Nci, React, Scale, Vim
 from cognizance.scorers.logits import Cognizance, Entropy, Gen, MaxLogit, MaxSoftmax
 from cognizance.scorers.neighbors import Neighbors, NNGuide
 from cognizance.scorers.protocol import Citation, Scorer
+
+Training = Dataset
+"""What a scorer's `fit` is given."""
 
 SCORERS: dict[str, Any] = {
     scorer.name: scorer
@@ -29,7 +33,8 @@ def resolve(scorer: Any) -> Scorer:
             )
         scorer = SCORERS[scorer]
     result: Scorer = scorer() if isinstance(scorer, type) else scorer
-    if not (isinstance(getattr(result, "needs", None), Needs) and hasattr(result, "familiarity")):
+    scores = hasattr(result, "familiarity") or hasattr(result, "build")
+    if not (isinstance(getattr(result, "needs", None), Needs) and scores):
         raise CognizanceError(
             "scorer must be a name, or an object with `needs` (a Needs) and `familiarity(batch)`; "
             f"got {type(result).__name__}."
@@ -56,7 +61,9 @@ __all__ = [
     "React",
     "RelativeMahalanobis",
     "Scale",
+    "Scaled",
     "Scorer",
+    "SoftMin",
     "Training",
     "Vim",
     "resolve",

@@ -6,16 +6,16 @@ from typing import ClassVar, Self
 import numpy as np
 
 from cognizance.arrays import Index, Matrix, Vector
+from cognizance.data import Batch, Dataset, Needs
 from cognizance.errors import CognizanceError
 from cognizance.gaussians import Moments, moments, whitening
-from cognizance.inputs import Batch, Needs, Training
 from cognizance.kernels.rows import squared_distances, standardize, unit
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 from cognizance.scorers.protocol import Citation, learned
 
 
-@stored
+@stored("whitened")
 @dataclass(frozen=True, eq=False)
 class Whitened:
     """A linear map of the rows, and the class means under it."""
@@ -59,10 +59,10 @@ class _Gaussian:
         if self.shrinkage is not None and not 0 <= self.shrinkage <= 1:
             raise CognizanceError(f"shrinkage must lie between 0 and 1; got {self.shrinkage}.")
 
-    def _estimate(self, training: Training) -> tuple[Moments, Matrix]:
+    def _estimate(self, training: Dataset) -> tuple[Moments, Matrix]:
         transform = (lambda rows: unit(rows.astype(np.float64))) if self.unit else None
         found = moments(training.embeddings, training.index, training.n_classes, None, transform)
-        singular = len(training.index) - training.n_classes < len(found.within)
+        singular = len(training) - training.n_classes < len(found.within)
         shrinkage = (0.1 if singular else 0.0) if self.shrinkage is None else self.shrinkage
         # With one distinct row per class, only the distances between classes give a scale.
         varies = np.trace(found.within) > 1e-20 * np.trace(found.total)
@@ -72,7 +72,7 @@ class _Gaussian:
         return self.space.project(batch.unit if self.unit else batch.embeddings)
 
 
-@stored
+@stored("mahalanobis")
 @dataclass(frozen=True)
 class Mahalanobis(_Gaussian):
     """Minus the squared Mahalanobis distance to the nearest class mean.
@@ -89,14 +89,14 @@ class Mahalanobis(_Gaussian):
         "and Adversarial Attacks",
     )
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: Dataset) -> Self:
         return replace(self, space=Whitened.of(*self._estimate(training)))
 
     def familiarity(self, batch: Batch) -> Vector:
         return -self.space.nearest_mean(self._project(batch))[1]
 
 
-@stored
+@stored("relative_mahalanobis")
 @dataclass(frozen=True)
 class RelativeMahalanobis(_Gaussian):
     """The squared distance under one Gaussian over all rows, less that to the nearest class.
@@ -112,7 +112,7 @@ class RelativeMahalanobis(_Gaussian):
         "Ren et al.", 2021, "A Simple Fix to Mahalanobis Distance for Improving Near-OOD Detection"
     )
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: Dataset) -> Self:
         found, matrix = self._estimate(training)
         # Whitened, the covariance of all rows is I + B, and B has fewer directions than classes.
         shares = np.sqrt(found.counts / found.counts.sum())[:, None]

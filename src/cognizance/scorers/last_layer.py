@@ -6,23 +6,28 @@ from typing import ClassVar, Self
 import numpy as np
 
 from cognizance.arrays import Index, Matrix, Vector
+from cognizance.data import Batch, Dataset, LinearHead, Needs
 from cognizance.errors import CognizanceError
 from cognizance.gaussians import moments
-from cognizance.inputs import Batch, Head, Needs, Training
 from cognizance.kernels.rows import norms, standardize
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 from cognizance.scorers.protocol import Citation, learned
 
 
+def _head_of(training: Dataset) -> LinearHead:
+    assert isinstance(training.head, LinearHead)
+    return training.head
+
+
 @dataclass(frozen=True)
 class _OnHead:
-    head: Head = learned()
+    head: LinearHead = learned()
 
     needs: ClassVar = Needs.EMBEDDINGS | Needs.HEAD | Needs.RAW_LOGITS
 
-    def fit(self, training: Training) -> Self:
-        return replace(self, head=training.head)
+    def fit(self, training: Dataset) -> Self:
+        return replace(self, head=_head_of(training))
 
     @lazy
     def _scale(self) -> float:
@@ -36,7 +41,7 @@ class _OnHead:
         return np.asarray(np.maximum(norms(offsets), 1e-6))
 
 
-@stored
+@stored("vim")
 @dataclass(frozen=True)
 class Vim(_OnHead):
     """LSE(a) less alpha times the length of h's residual outside the principal subspace.
@@ -55,8 +60,8 @@ class Vim(_OnHead):
         "Wang, Li, Feng and Zhang", 2022, "ViM: Out-Of-Distribution with Virtual-logit Matching"
     )
 
-    def fit(self, training: Training) -> Self:
-        head, (n_rows, width) = training.head, training.embeddings.shape
+    def fit(self, training: Dataset) -> Self:
+        head, (n_rows, width) = _head_of(training), training.embeddings.shape
         kept = min(width, n_rows) // 2 if self.dimensions is None else self.dimensions
         if not 0 <= kept < width:
             raise CognizanceError(f"vim needs dimensions below the {width} columns; got {kept}.")
@@ -67,7 +72,7 @@ class Vim(_OnHead):
         _, directions = np.linalg.eigh(found.within + np.outer(offset, offset))
         residual = np.ascontiguousarray(directions[:, : width - kept], np.float32)
         scorer = replace(self, head=head, origin=origin, residual=residual)
-        results = training.rows.map(lambda batch: [batch.top_logit, scorer._outside(batch)])
+        results = training.map(lambda batch: [batch.top_logit, scorer._outside(batch)])
         top, outside = (float(np.mean(result)) for result in results)
         if top <= 0:
             raise CognizanceError(
@@ -83,7 +88,7 @@ class Vim(_OnHead):
         return norms(self._offsets(batch, self.origin) @ self.residual)
 
 
-@stored
+@stored("fdbd")
 @dataclass(frozen=True)
 class Fdbd(_OnHead):
     """The mean distance (a_c - a_k) / |w_c - w_k| to the other classes, over |h - m|."""
@@ -93,7 +98,7 @@ class Fdbd(_OnHead):
         "Liu and Qin", 2024, "Fast Decision Boundary based Out-of-Distribution Detector"
     )
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: Dataset) -> Self:
         if training.n_classes < 2:
             raise CognizanceError("fdbd needs at least two classes. Choose another scorer.")
         return super().fit(training)
@@ -125,7 +130,7 @@ class Fdbd(_OnHead):
         return self._inverses(np.arange(len(self.head.bias)))
 
 
-@stored
+@stored("nci")
 @dataclass(frozen=True)
 class Nci(_OnHead):
     """<w_c, h - m> / |h - m| + alpha |h|_1."""
@@ -149,7 +154,7 @@ class Nci(_OnHead):
         return self.head.weight.astype(np.float32)
 
 
-@stored
+@stored("react")
 @dataclass(frozen=True)
 class React(_OnHead):
     """LSE(W min(h, t) + b), where t is the given percentile of all training activations."""
@@ -163,18 +168,18 @@ class React(_OnHead):
         "Sun, Guo and Li", 2021, "ReAct: Out-of-distribution Detection With Rectified Activations"
     )
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: Dataset) -> Self:
         if not 0 < self.percentile <= 100:
             raise CognizanceError(f"react needs a percentile in (0, 100]; got {self.percentile}.")
         rows = training.embeddings[training.sample((1 << 23) // training.embeddings.shape[1] + 1)]
         ceiling = np.percentile(rows.astype(np.float64), self.percentile, overwrite_input=True)
-        return replace(self, head=training.head, ceiling=float(ceiling))
+        return replace(self, head=_head_of(training), ceiling=float(ceiling))
 
     def familiarity(self, batch: Batch) -> Vector:
         return Batch(np.minimum(batch.embeddings, self.ceiling), self.head).log_sum_exp
 
 
-@stored
+@stored("scale")
 @dataclass(frozen=True)
 class Scale(_OnHead):
     """LSE(W e^r h + b), where r is the sum of h over the sum of its largest `top` share."""
@@ -189,7 +194,7 @@ class Scale(_OnHead):
         "Scaling for Training Time and Post-hoc Out-of-distribution Detection Enhancement",
     )
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: Dataset) -> Self:
         if not 0 < self.top <= 1:
             raise CognizanceError(f"scale needs top in (0, 1]; got {self.top}.")
         if training.embeddings.min() < 0:

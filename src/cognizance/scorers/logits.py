@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cognizance.arrays import Matrix, Vector
+from cognizance.data import Batch, Needs
 from cognizance.errors import CognizanceError
-from cognizance.inputs import Batch, Needs
 from cognizance.kernels.softmax import tail_entropy, tail_powers
 from cognizance.modelfile import stored
 from cognizance.scorers.protocol import Citation
@@ -19,9 +19,11 @@ G: dict[str, Callable[[Matrix], Matrix]] = {
     "absolute": np.abs,
     "identity": np.positive,
 }
+_SURE = 6.0
+"""The log odds beyond which more confidence counts for nothing."""
 
 
-@stored
+@stored("cognizance")
 @dataclass(frozen=True)
 class Cognizance:
     """The sum of g(a_i): Eq. 5 of the Latent Cognizance paper.
@@ -59,7 +61,7 @@ class Cognizance:
             return np.asarray(np.where(masked, 0, terms).sum(1))
 
 
-@stored
+@stored("max_softmax")
 @dataclass(frozen=True)
 class MaxSoftmax:
     """log(p / (1 - p)) of the largest p: the order of max p, without its ties at 1."""
@@ -77,7 +79,7 @@ class MaxSoftmax:
         return batch.margin
 
 
-@stored
+@stored("max_logit")
 @dataclass(frozen=True)
 class MaxLogit:
     """The largest logit."""
@@ -92,7 +94,7 @@ class MaxLogit:
         return batch.top_logit
 
 
-@stored
+@stored("entropy")
 @dataclass(frozen=True)
 class Entropy:
     """The sum of p log p."""
@@ -110,6 +112,30 @@ class Entropy:
         return _negated(log_entropy(batch))
 
 
+@stored("log_entropy")
+@dataclass(frozen=True)
+class LogEntropy:
+    """Minus the logarithm of the entropy: the order of `Entropy`, in units that suit `Scaled`."""
+
+    name: ClassVar = "entropy"
+    needs: ClassVar = Needs.LOGITS
+
+    def familiarity(self, batch: Batch) -> Vector:
+        return -log_entropy(batch)
+
+
+@stored("confidence")
+@dataclass(frozen=True)
+class Confidence:
+    """`MaxSoftmax` with a ceiling: a forest's trees often all agree, which flattens a scale."""
+
+    name: ClassVar = "max_softmax"
+    needs: ClassVar = Needs.LOGITS
+
+    def familiarity(self, batch: Batch) -> Vector:
+        return np.minimum(batch.margin, _SURE)
+
+
 def log_entropy(batch: Batch) -> Vector:
     # With r = 1 - max p, the entropy is r times a sum of ordinary size, however small r is.
     log_rest = np.log(batch.top_probability) - batch.margin
@@ -118,7 +144,7 @@ def log_entropy(batch: Batch) -> Vector:
     return np.asarray(log_rest + np.log(np.log1p(odds) / odds - log_rest + among_rest))
 
 
-@stored
+@stored("gen")
 @dataclass(frozen=True)
 class Gen:
     """Minus the sum of (p (1 - p))^gamma over the `top` largest p."""

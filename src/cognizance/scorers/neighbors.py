@@ -8,23 +8,22 @@ from typing import ClassVar, Self
 import numpy as np
 
 from cognizance.arrays import Index, Matrix, Vector
+from cognizance.data import Batch, Dataset, Needs
 from cognizance.errors import CognizanceError
-from cognizance.inputs import Batch, Needs, Training
 from cognizance.kernels.rows import norms
 from cognizance.modelfile import stored
 from cognizance.scorers.protocol import Citation, learned
 from cognizance.scorers.references import MOST_REFERENCES, References
 
 
-def _require_neighbors(name: str, k: int, training: Training) -> None:
-    if not isinstance(k, Integral) or not 1 <= k <= len(training.index):
+def _require_neighbors(name: str, k: int, training: Dataset) -> None:
+    if not isinstance(k, Integral) or not 1 <= k <= len(training):
         raise CognizanceError(
-            f"{name} needs k between 1 and the number of training rows, "
-            f"{len(training.index)}; got {k!r}."
+            f"{name} needs k between 1 and the number of training rows, {len(training)}; got {k!r}."
         )
 
 
-@stored
+@stored("neighbors")
 @dataclass(frozen=True)
 class Neighbors:
     """Minus the distance from u = h / |h| to its k-th nearest training row. It ignores |h|.
@@ -42,20 +41,20 @@ class Neighbors:
         "Sun, Ming, Zhu and Li", 2022, "Out-of-Distribution Detection with Deep Nearest Neighbors"
     )
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: Dataset) -> Self:
         _require_neighbors(self.name, self.k, training)
         place = attrgetter("unit")
         drawn = References.of(training, place, self.most_rows)
         return replace(self, references=drawn.absorbing(training, place))
 
     def familiarity(self, batch: Batch) -> Vector:
-        return -self.references.search(batch.unit, self.k)[1][:, -1]
+        return -self.references.search(batch, batch.unit, self.k)[1][:, -1]
 
-    def nearest(self, batch: Batch, k: int) -> tuple[Index, Vector]:
-        return self.references.nearest(batch.unit, k)
+    def nearest(self, batch: Batch) -> tuple[Index, Vector]:
+        return self.references.nearest(batch, batch.unit, self.k)
 
 
-@stored
+@stored("nnguide")
 @dataclass(frozen=True)
 class NNGuide:
     """LSE(a) times the mean of the k largest LSE(a_i) <u, u_i> over `most_rows` training rows i."""
@@ -71,9 +70,9 @@ class NNGuide:
         "Park, Jung and Teoh", 2023, "Nearest Neighbor Guidance for Out-of-Distribution Detection"
     )
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: Dataset) -> Self:
         _require_neighbors(self.name, self.k, training)
-        energy = training.rows.scores(lambda batch: batch.log_sum_exp)
+        energy = training.values(lambda batch: batch.log_sum_exp)
         if np.mean(energy <= 0) > 0.01:
             raise CognizanceError(
                 "nnguide needs a positive log-sum-exp of the logits, which "
@@ -92,6 +91,6 @@ class NNGuide:
 
     def familiarity(self, batch: Batch) -> Vector:
         queries = np.pad(batch.unit, ((0, 0), (0, 1)))
-        distances = self.references.search(queries, self.k)[1]
+        distances = self.references.search(batch, queries, self.k)[1]
         products = (1 + norms(queries) ** 2 - np.mean(distances**2, 1)) / 2
         return np.asarray(batch.log_sum_exp * products * self.longest)

@@ -7,8 +7,10 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 
 from cognizance.arrays import Index, Vector
+from cognizance.data import Batch, Dataset, LinearHead, Needs
 from cognizance.errors import CognizanceError
-from cognizance.inputs import Batch, Needs, Rows, Training
+
+_SCALING_ROWS = 2000
 
 
 class Scorer(Protocol):
@@ -29,22 +31,18 @@ class Scorer(Protocol):
 class Tuned(Scorer, Protocol):
     """A scorer that scales itself on held-out rows, which then do not set the cut-off."""
 
-    def tuning_rows(self, held_out: Rows) -> tuple[int, int]:
-        """How many of these rows it needs at least, and how many it would like."""
+    def tuning_rows(self, n_rows: int) -> tuple[int, int]:
+        """How many of `n_rows` held-out rows it needs at least, and how many it would like."""
 
-    def tune(self, rows: Rows) -> Self: ...
-
-
-@runtime_checkable
-class Combined(Protocol):
-    def parts(self, batch: Batch) -> dict[str, Vector]:
-        """Each part's familiarity, on one scale, by name."""
+    def tune(self, batch: Batch) -> Self: ...
 
 
 @runtime_checkable
 class Referring(Protocol):
-    def nearest(self, batch: Batch, k: int) -> tuple[Index, Vector] | None:
-        """Positions among the training rows and distances (n x k or fewer), if it keeps any."""
+    """A scorer that keeps training rows."""
+
+    def nearest(self, batch: Batch) -> tuple[Index, Vector]:
+        """Positions among the training rows and distances, for `batch.neighbors` of them."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +64,14 @@ def scorer_name(scorer: Any) -> str:
     return str(getattr(scorer, "name", type(scorer).__name__))
 
 
-def fitted(scorer: Any, training: Training) -> Any:
+def built(scorer: Any, rows: Dataset) -> Any:
+    """The scorer itself or, of a recipe such as `auto`, the one that it makes for these rows."""
+    return scorer.build(rows) if hasattr(scorer, "build") else scorer
+
+
+def fitted(scorer: Any, training: Dataset) -> Any:
     """Fit a copy, so that a scorer that changes itself in place harms nobody."""
+    scorer = built(scorer, training)
     if not hasattr(scorer, "fit"):
         return scorer
     scorer = copy.copy(scorer) if _is_frozen(scorer) else copy.deepcopy(scorer)
@@ -79,8 +83,21 @@ def _is_frozen(scorer: Any) -> bool:
     return getattr(getattr(scorer, "__dataclass_params__", None), "frozen", False)
 
 
+def training_batch(training: Dataset) -> Batch:
+    """A draw of training rows for scorers to scale themselves on. All get the same batch."""
+
+    def draw() -> Batch:
+        some = np.random.default_rng(0).permutation(len(training))[:_SCALING_ROWS]
+        batch = training.take(some).as_batch()
+        batch.is_training = True
+        return batch
+
+    return training.once(training_batch, draw)
+
+
 def familiarity(scorer: Scorer, batch: Batch) -> Vector:
-    scores = np.array(scorer.familiarity(batch), np.float64)
+    """The scorer's result, checked, and computed once for each batch. Do not change it in place."""
+    scores = batch.once(scorer, lambda: np.asarray(scorer.familiarity(batch), np.float64))
     if scores.shape != (len(batch),):
         raise CognizanceError(
             f"The scorer {scorer_name(scorer)} must return one number per row; "
@@ -89,19 +106,19 @@ def familiarity(scorer: Scorer, batch: Batch) -> Vector:
     return scores
 
 
-def require(scorer: Scorer, rows: Rows) -> None:
+def require(scorer: Scorer, rows: Dataset) -> None:
     """Refuse rows that lack what the scorer needs."""
     name, needs = scorer_name(scorer), scorer.needs
-    if needs & (Needs.EMBEDDINGS | Needs.HEAD) and rows.embeddings is None:
+    if needs & (Needs.EMBEDDINGS | Needs.HEAD) and not rows.has_embeddings:
         raise CognizanceError(
             f"The scorer {name} needs embeddings. Call fit(embeddings=, labels=) first, "
             "or choose a scorer that works on logits."
         )
-    if Needs.HEAD in needs and rows.head is None:
+    if Needs.HEAD in needs and not isinstance(rows.head, LinearHead):
         raise CognizanceError(
             f"The scorer {name} needs the classifier's last layer. Pass head=(weight, bias) to fit."
         )
-    if Needs.RAW_LOGITS in needs and not rows.raw_logits:
+    if Needs.RAW_LOGITS in needs and rows.kind != "raw":
         raise CognizanceError(
             f"The scorer {name} needs raw logits, but got probabilities or log-probabilities. "
             "Pass the values from before the softmax, or choose auto or max_softmax."

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from cognizance.arrays import Index, Matrix, Vector
+from cognizance.data import Batch, Dataset
 from cognizance.errors import CognizanceError
-from cognizance.inputs import Batch, Training
 from cognizance.kernels.nearest import NearestRows
 from cognizance.kernels.rows import require_shape
 from cognizance.lazy import lazy
@@ -20,7 +20,7 @@ _ROUNDS = 2
 _BLOCK = 8192
 
 
-def kept_positions(training: Training, most: int) -> Index:
+def kept_positions(training: Dataset, most: int) -> Index:
     """Every training row, or a draw of `most` of them."""
     if not isinstance(most, Integral) or most < training.n_classes:
         raise CognizanceError(
@@ -29,7 +29,7 @@ def kept_positions(training: Training, most: int) -> Index:
     return training.sample(most)
 
 
-@stored
+@stored("references")
 @dataclass(frozen=True, eq=False)
 class References:
     """Points in a scorer's own space, and the training row that each one came from."""
@@ -41,12 +41,12 @@ class References:
         require_shape(self.positions, len(self.rows))
 
     @classmethod
-    def of(cls, training: Training, place: Callable[[Batch], Matrix], most: int) -> Self:
+    def of(cls, training: Dataset, place: Callable[[Batch], Matrix], most: int) -> Self:
         """The `kept_positions`, as `place` maps them."""
         positions = kept_positions(training, most)
         return cls(_placed(training, positions, place), positions)
 
-    def absorbing(self, training: Training, place: Callable[[Batch], Matrix]) -> Self:
+    def absorbing(self, training: Dataset, place: Callable[[Batch], Matrix]) -> Self:
         """Move each point to the mean of the classmates nearest to it, left-out rows included.
 
         These k-means steps win back most of the unknowns that a plain draw of rows would miss.
@@ -54,7 +54,7 @@ class References:
         from scipy.sparse import csc_array
 
         rows = self.rows.copy()
-        owners, members = _by_class(training.index[self.positions]), _by_class(training.index)
+        owners, members = by_class(training.index[self.positions]), by_class(training.index)
         for label, own in owners.items():
             for _ in range(_ROUNDS if len(members[label]) > len(own) else 0):
                 search = NearestRows(rows[own])
@@ -69,26 +69,33 @@ class References:
                 rows[own[counts > 0]] = sums[counts > 0] / counts[counts > 0, None]
         return replace(self, rows=rows)
 
-    def search(self, queries: Matrix, k: int) -> tuple[Index, Vector]:
-        """Positions in `rows` and distances of the k nearest, or of all if there are fewer."""
-        return self._index.search(queries, min(k, len(self.rows)))
+    def search(self, batch: Batch, points: Matrix, k: int) -> tuple[Index, Vector]:
+        """Positions in `rows` and distances of the k nearest to the `points` of a batch.
 
-    def nearest(self, queries: Matrix, k: int) -> tuple[Index, Vector]:
-        """As `search`, with positions among the training rows."""
-        found, distances = self.search(queries, k)
-        return self.positions[found], distances
+        There are fewer if `rows` has fewer. A training row skips the nearest, which is itself.
+        """
+        skip = int(batch.is_training and len(self.rows) > 1)
+        most = min(max(k, batch.neighbors) + skip, len(self.rows))
+        found, distances = batch.once(self, lambda: self._index.search(points, most))
+        return found[:, skip : skip + k], distances[:, skip : skip + k]
+
+    def nearest(self, batch: Batch, points: Matrix, k: int = 1) -> tuple[Index, Vector]:
+        """The training rows to show, from the same search as for the `k` that the score needs."""
+        found, distances = self.search(batch, points, max(k, batch.neighbors))
+        return self.positions[found[:, : batch.neighbors]], distances[:, : batch.neighbors]
 
     @lazy
     def _index(self) -> NearestRows:
         return NearestRows(self.rows)
 
 
-def _placed(training: Training, positions: Index, place: Callable[[Batch], Matrix]) -> Matrix:
-    rows = training.rows if len(positions) == len(training.rows) else training.rows.take(positions)
-    return rows.map(lambda batch: [np.asarray(place(batch), np.float32)])[0]
+def _placed(training: Dataset, positions: Index, place: Callable[[Batch], Matrix]) -> Matrix:
+    rows = training if len(positions) == len(training) else training.take(positions)
+    return rows.values(lambda batch: np.asarray(place(batch), np.float32))
 
 
-def _by_class(index: Index) -> dict[int, Index]:
-    order = np.argsort(index, kind="stable")
-    labels, starts = np.unique(index[order], return_index=True)
+def by_class(y: Index) -> dict[int, Index]:
+    """The positions of each class's rows, in order."""
+    order = np.argsort(y, kind="stable")
+    labels, starts = np.unique(y[order], return_index=True)
     return dict(zip(labels.tolist(), np.split(order, starts[1:]), strict=True))

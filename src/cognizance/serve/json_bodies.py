@@ -9,8 +9,8 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from cognizance.api import Recognizer
 from cognizance.arrays import Matrix
-from cognizance.recognizer import Recognizer
 from cognizance.serve.settings import Limits, Refusal, too_many_rows
 
 _MATRICES = ("embeddings", "logits", "probabilities")
@@ -47,7 +47,7 @@ class Inputs:
 
     @classmethod
     def of(cls, recognizer: Recognizer) -> Self:
-        layout, encoder = recognizer.model.layout, recognizer.model.encoder
+        layout, encoder = recognizer.layout, recognizer.model.encoder
         assert layout is not None
         forms: list[tuple[str, ...]] = [("embeddings",) if layout.embeddings else ()]
         widths = {"embeddings": layout.embeddings.width} if layout.embeddings else {}

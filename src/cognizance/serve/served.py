@@ -11,10 +11,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from cognizance.api import Recognizer, load
+from cognizance.data.dataset import refuse
 from cognizance.errors import CognizanceError
-from cognizance.inputs.rows import refuse
-from cognizance.recognizer import Recognizer, load
-from cognizance.recognizer.deciding import calibration_of
 from cognizance.serve.arrow_bodies import read_arrow, write_arrow
 from cognizance.serve.json_bodies import Inputs, read_json
 from cognizance.serve.settings import Limits, Refusal
@@ -68,7 +67,7 @@ class Served:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             if stamp(path) == before:
                 break
-        calibration_of(recognizer.model)
+        recognizer.require_cutoff()
         served = cls(recognizer, Inputs.of(recognizer), digest, before)
         served._warm_up()
         return served

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
+from cognizance.data.columns import CLASS_PREFIX
+from cognizance.data.labels import Label, listing, text_of
+from cognizance.data.layout import Layout
+from cognizance.data.numbers import column_numbers, natural_order
 from cognizance.errors import CognizanceError
-from cognizance.inputs.labels import Label, listing, text_of
-from cognizance.inputs.layout import CLASS_PREFIX
-from cognizance.inputs.numbers import column_numbers, natural_order
-from cognizance.recognizer.model import Layout
 
 T = TypeVar("T")
 

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cognizance.api import Recognizer
 from cognizance.encoders.raw import items_of
 from cognizance.files import PathLike, refuse_overwriting
-from cognizance.recognizer import Recognizer
-from cognizance.recognizer.deciding import calibration_of
 from cognizance.tables.columns import ColumnOptions
 from cognizance.tables.formats import blaming
 from cognizance.tables.reading import Table, from_arrow, read_chunks
@@ -88,25 +87,22 @@ def decisions_schema(
 def decide_table(
     recognizer: Recognizer, table: Table, explain: bool = False, **settings: Any
 ) -> Any:
-    if table.plan.raw:
-        table = replace(table, data=dict(recognizer.encode(**table.data)))
-    decisions = recognizer.decide(**table.data, keep_invalid=True, **settings)
+    decisions = recognizer.decide(**table.data, keep_invalid=True, explain=explain, **settings)
     assert decisions.problem is not None
     for row, why in table.problems.items():
         decisions.problem[row] = why
     result = decisions.to_arrow()
     if table.id_column is not None:
         result = result.add_column(0, "id", table.id_column)
-    if explain:
-        for name, column in _explanations(recognizer, table, result.column("label").type).items():
+    if (found := decisions.explanations) is not None:
+        for name, column in _explanations(recognizer, found, result.column("label").type).items():
             result = result.append_column(name, column)
     return result
 
 
-def _explanations(recognizer: Recognizer, table: Table, label_type: Any) -> dict[str, Any]:
-    found = recognizer.explain(**table.data, keep_invalid=True)
+def _explanations(recognizer: Recognizer, found: Any, label_type: Any) -> dict[str, Any]:
     columns = {"objection": pa.array(found.objection, pa.string())}
-    if (examples := recognizer.model.examples) is None:
+    if (examples := recognizer.require_cutoff().examples) is None:
         return columns
     id_type = (
         pa.string() if examples.ids.dtype == object else pa.from_numpy_dtype(examples.ids.dtype)
@@ -138,7 +134,7 @@ def decide_file(
 
     `progress` gets the summary so far and the share of the file that it covers.
     """
-    calibration_of(recognizer.model)
+    recognizer.require_cutoff()
     if output is not None:
         refuse_overwriting(output, source)
     summary = Summary()

@@ -9,12 +9,12 @@ import pyarrow as pa
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from cognizance.api import Recognizer
+from cognizance.data.labels import Label, classes_of, listing, text_of
+from cognizance.data.numbers import Numbers
 from cognizance.encoders import Encoder
 from cognizance.errors import CognizanceError
 from cognizance.files import PathLike
-from cognizance.inputs.labels import Label, classes_of, listing, text_of
-from cognizance.inputs.numbers import Numbers
-from cognizance.recognizer import Recognizer
 from cognizance.recognizer.splitting import split
 from cognizance.tables.columns import ColumnOptions, matching
 from cognizance.tables.formats import blaming
@@ -90,7 +90,7 @@ def _fit_raw(
             split(table.labels, recognizer.model.promise)
     elif train is not None:
         reader = Recognizer()
-        reader.model = replace(reader.model, encoder=Encoder({}, None, column))
+        reader.model = replace(reader.model, encoder=Encoder({}), columns={"text": column})
         held_out = read_table(calibration, reader, columns, encode=False)
 
     if table.id_column is None:
@@ -98,16 +98,16 @@ def _fit_raw(
     table = encoded(table, recognizer, first)
     with blaming(first):
         if calibration is None:
-            rows = table.data[kind].items if kind == "texts" else table.data[kind].embeddings
+            rows = table.data[kind].raw.items if kind == "texts" else table.data[kind].embeddings
             parts = split(table.labels, recognizer.model.promise, rows=rows)
             table, held_out = (table.take(np.flatnonzero(part)) for part in parts)
         if train is not None:
             recognizer.fit(labels=table.labels, ids=table.ids, **table.data)
     held_out = table if held_out is None else encoded(held_out, recognizer, calibration or first)
     with blaming(calibration or first):
-        model = recognizer.calibrate(labels=held_out.labels, **held_out.data).model
-    if kind == "texts" and model.encoder:
-        recognizer.model = replace(model, encoder=replace(model.encoder, column=column.strip()))
+        recognizer.calibrate(labels=held_out.labels, **held_out.data)
+    if kind == "texts":
+        recognizer.columns = {"text": column.strip()}
     return recognizer
 
 

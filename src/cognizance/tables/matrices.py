@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cognizance.arrays import Array, Matrix
+from cognizance.data.dataset import Problems
 from cognizance.errors import CognizanceError
-from cognizance.inputs.rows import Problems
 from cognizance.tables.columns import Group
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"

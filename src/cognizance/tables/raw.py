@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from cognizance.data.labels import listing
 from cognizance.encoders.raw import items_of
 from cognizance.errors import CognizanceError
-from cognizance.inputs.labels import listing
-from cognizance.recognizer.model import Model
+from cognizance.recognizer.model import Fitted, Settings
 from cognizance.tables.columns import ColumnOptions, Plan, has_numbers, key, one_column
 from cognizance.tables.formats.images import PATHS
 from cognizance.tables.formats.source import Piece
@@ -19,22 +19,27 @@ from cognizance.tables.matrices import plain
 _TEXTS_IN_PIECE = 8192
 
 
-def with_text_column(options: ColumnOptions, model: Model | None) -> ColumnOptions:
+def with_text_column(options: ColumnOptions, model: Settings | None) -> ColumnOptions:
     """The options, with the text column that the model was made from unless they name one."""
-    remembered = model.encoder.column if model and model.encoder else None
+    remembered = model.columns.get("text") if model else None
     return replace(options, text=options.text or remembered)
 
 
 def raw_plan(
-    names: Sequence[str], options: ColumnOptions, model: Model | None, *, labels: bool, images: bool
+    names: Sequence[str],
+    options: ColumnOptions,
+    model: Settings | None,
+    *,
+    labels: bool,
+    images: bool,
 ) -> Plan | None:
     """`None` where numbers are to be read. Only a folder's own listing can be `images`."""
     encoder = model and model.encoder
     if images or options.text:
         kind = "images" if images else "texts"
-        if model and model.layout and (takes := encoder and encoder.kind) != kind:
+        if isinstance(model, Fitted) and (takes := encoder and encoder.kind) != kind:
             raise CognizanceError(f"This model takes {takes or 'a table of numbers'}, not {kind}.")
-    elif model and model.layout and not (encoder and encoder.kind == "texts"):
+    elif isinstance(model, Fitted) and not (encoder and encoder.kind == "texts"):
         return None
 
     column = PATHS if images else _text_column(names, options, model)
@@ -44,17 +49,20 @@ def raw_plan(
     return Plan((), id_, label if labels else None, ("images" if images else "texts", column))
 
 
-def _text_column(names: Sequence[str], options: ColumnOptions, model: Model | None) -> str | None:
-    encoder, fitted = model and model.encoder, model and model.layout
+def _text_column(
+    names: Sequence[str], options: ColumnOptions, model: Settings | None
+) -> str | None:
+    encoder, fitted = model and model.encoder, isinstance(model, Fitted)
     if not (options.text or encoder) and has_numbers(names, options):
         return None
     wanted = with_text_column(options, model).text
     if not options.text and wanted and key(wanted) not in map(key, names):
         wanted = None
     column = one_column(names, wanted, "text")
+    remembered = with_text_column(options, model).text or "text"
     if column is None and encoder and not (fitted and has_numbers(names, options)):
         raise CognizanceError(
-            f"There is no column {encoder.column or 'text'!r} among {listing(names, 8)}. "
+            f"There is no column {remembered!r} among {listing(names, 8)}. "
             "Name the one that holds the texts with --text-column."
         )
     return column

@@ -10,15 +10,16 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from cognizance.api import Recognizer
 from cognizance.arrays import Index, Matrix
+from cognizance.data import Dataset
+from cognizance.data.dataset import Problems
+from cognizance.data.labels import Label, listing, text_of
+from cognizance.data.layout import Layout
 from cognizance.errors import CognizanceError, CognizanceWarning
 from cognizance.files import PathLike
-from cognizance.inputs import Rows
-from cognizance.inputs.labels import Label, listing, text_of
-from cognizance.inputs.rows import Problems
 from cognizance.lazy import lazy
-from cognizance.recognizer import Recognizer
-from cognizance.recognizer.model import Layout, Model
+from cognizance.recognizer.model import Fitted, Settings
 from cognizance.tables.columns import ColumnOptions, Plan, plan_of, wrong_width
 from cognizance.tables.formats import blaming, images, open_source
 from cognizance.tables.formats.source import Piece
@@ -76,7 +77,7 @@ def from_arrow(
     labels: Labels = "ignored",
 ) -> Table:
     """A `pyarrow.RecordBatch` or `pyarrow.Table` as rows for `recognizer`."""
-    layout = recognizer.model.layout
+    layout = recognizer.layout
     plan = _plan(batch.schema.names, columns, recognizer.model, labels, None)
     return _table(Piece(batch, {}, 1.0), _with_widths(plan, batch), layout)
 
@@ -95,7 +96,7 @@ def read_chunks(
     read. `row_groups` chooses parts of a Parquet file.
     """
     model = recognizer.model if recognizer else None
-    layout = model.layout if model else None
+    layout = recognizer.layout if recognizer else None
     with ExitStack() as stack, blaming(path):
         source = open_source(path, with_text_column(columns, model), row_groups, stack)
         pictures = isinstance(source, images.Reader)
@@ -181,12 +182,12 @@ def encoded(table: Table, recognizer: Recognizer, path: PathLike) -> Table:
 def _plan(
     names: Sequence[str],
     columns: ColumnOptions,
-    model: Model | None,
+    model: Settings | None,
     labels: Labels,
     classes: Sequence[Label] | None,
     pictures: bool = False,
 ) -> Plan:
-    layout, labelled = model.layout if model else None, labels != "ignored"
+    layout, labelled = model.layout if isinstance(model, Fitted) else None, labels != "ignored"
     plan = raw_plan(names, columns, model, labels=labelled, images=pictures)
     plan = plan or plan_of(names, columns, layout, labels=labelled, classes=classes)
     if labels == "required" and plan.label is None and pictures:
@@ -263,11 +264,8 @@ def _tidied(labels: list[Any], classes: Sequence[Label]) -> list[Any]:
 
 def _refuse_invalid(chunk: Table, path: PathLike) -> None:
     data = chunk.data
-    rows = Rows(
-        data.get("embeddings"),
-        data.get("logits", data.get("probabilities")),
-        probabilities="probabilities" in data,
-    )
+    arrays = {name.replace("probabilities", "logits"): values for name, values in data.items()}
+    rows = Dataset(arrays, kind="probabilities" if "probabilities" in data else "raw")
     if problems := chunk.problems or (not chunk.plan.raw and rows.map_keeping(lambda batch: [])[1]):
         row = min(problems)
         named = f" (id {chunk.ids[row]!r})" if chunk.ids and chunk.ids[row] is not None else ""

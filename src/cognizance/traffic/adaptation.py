@@ -8,15 +8,16 @@ kinds of unknown that the traffic lacked are caught as before.
 Every figure that is judged here is the value of a row in a fit that left it out.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from cognizance.arrays import Index, Matrix, Vector
-from cognizance.traffic.copies import points_of
-from cognizance.traffic.correction import Belief, Correction, Ruler, hinge, mixed
-from cognizance.traffic.frequencies import known_counts, weights_for
+from cognizance.data import Dataset
+from cognizance.data.copies import equal_rows
+from cognizance.scorers.combining import PercentileScale
+from cognizance.traffic.correction import Belief, Correction, hinge, mixed, scale_of
+from cognizance.traffic.label_shift import known_counts, weights_for
 from cognizance.traffic.prevalence import Comparison, Share
 from cognizance.traffic.ridge import Fit, Ridge, Sphere
 
@@ -32,36 +33,6 @@ _FEW_POINTS = 8
 """With fewer points than this, and about one a class, a fit cannot predict one left out."""
 
 
-@dataclass(frozen=True, eq=False)
-class Material:
-    """The rows to learn from, in this order: traffic, fresh known, reserved known, training.
-
-    Reserved rows will set the cut-off. They take part in the share and the curve, and never in
-    the regressions or in the decision to keep them. Training rows have no `familiarity`.
-    """
-
-    features: Matrix
-    embedded: bool
-    guess: Index
-    familiarity: Vector
-    membership: Matrix
-    n_traffic: int
-    n_fresh: int
-
-    @property
-    def traffic(self) -> slice:
-        return slice(0, self.n_traffic)
-
-    @property
-    def fresh(self) -> slice:
-        return slice(self.n_traffic, self.n_traffic + self.n_fresh)
-
-    @property
-    def known(self) -> slice:
-        """Fresh and reserved rows."""
-        return slice(self.n_traffic, len(self.familiarity))
-
-
 class Findings(NamedTuple):
     correction: Correction | None
     """`None` when the traffic shows no unknowns."""
@@ -72,25 +43,33 @@ class Findings(NamedTuple):
     kept: bool
 
 
-def learn(material: Material) -> Findings:
-    study = _Study(material)
+def learn(
+    traffic: Dataset, fresh: Dataset, held_out: Dataset, training: Dataset, embedded: bool
+) -> Findings:
+    """Compare the traffic with three kinds of known row.
+
+    All have their features as embeddings, and a `guess`. All but `training` have a `score` and a
+    `membership`. The `held_out` rows will set the cut-off. They take part in the share and the
+    curve, and never in the regressions or in the decision to keep them.
+    """
+    study = _Study(traffic, fresh, held_out, training, embedded)
     # Both start by supposing that there are no unknowns, and that each row is of its guessed class.
-    unreserved, overall = (study.first_look(rows) for rows in (material.fresh, material.known))
+    unreserved, overall = (study.first_look(rows) for rows in (study.fresh, study.known))
     if not (unreserved.plain or overall.plain):
-        belief = Belief(study.base, 0.0, study.compare(-study.strangeness, material.known).curve(0))
+        belief = Belief(study.base, 0.0, study.compare(-study.strangeness, study.known).curve(0))
         return Findings(None, belief, overall.comparison.share(any_unknown=False), 0.0, False)
 
-    counts, weights = study.recount(unreserved.evidence, material.fresh)
+    counts, weights = study.recount(unreserved.evidence, study.fresh)
     where = study.locate(0 if unreserved.drifted else study.contrast(counts).values)
     gains = study.gains(where, weights)
     # Once unknowns are plain to see, a wrong "yes" costs little.
     kept = bool(unreserved.plain and gains.mean() > 0.5 * gains.std())
 
     # The rest does not touch the score, so it may use the reserved rows too.
-    counts, weights = study.recount(overall.evidence, material.known)
+    counts, weights = study.recount(overall.evidence, study.known)
     apart = study.contrast(counts)
     mix = 0.0 if overall.drifted or study.coarse else study.mix(apart.values)
-    final = study.compare(mixed(study.strangeness, apart.values, mix), material.known, weights)
+    final = study.compare(mixed(study.strangeness, apart.values, mix), study.known, weights)
     share = final.share()
     surface = study.regression.ridge.surface(apart.fit, where.fit)
     return Findings(
@@ -113,14 +92,21 @@ class _Look(NamedTuple):
 class _Study:
     """The steps of `learn`. Where one takes `rows`, it compares the traffic with those."""
 
-    def __init__(self, material: Material) -> None:
-        self.material, self.regression = material, _Regression(material)
-        self.traffic, self.fresh, self.guess = material.traffic, material.fresh, material.guess
-        self.n_classes = material.membership.shape[1]
-        self.base = Ruler.of(-material.familiarity[self.fresh], -material.familiarity[self.traffic])
-        self.strangeness = self.base(-material.familiarity)
+    def __init__(
+        self, traffic: Dataset, fresh: Dataset, held_out: Dataset, training: Dataset, embedded: bool
+    ) -> None:
+        # Rows are numbered in this order, and `known` spans the fresh and the held-out ones.
+        scored = traffic.joined(fresh, held_out)
+        rows = training[:0].joined(scored, training)
+        self.traffic, self.known = slice(0, len(traffic)), slice(len(traffic), len(scored))
+        self.fresh = slice(len(traffic), len(traffic) + len(fresh))
+        self.guess, self.membership = rows.arrays["guess"], scored.arrays["membership"][self.known]
+        self.regression = _Regression(rows, self.fresh, self.known, embedded)
+        self.n_classes = self.membership.shape[1]
+        self.base = scale_of(-fresh.arrays["score"], -traffic.arrays["score"])
+        self.strangeness = self.base(-scored.arrays["score"])
         self.size = _worth(self.regression.point[self.traffic], self.regression.point[self.fresh])
-        at_point = np.bincount(self.regression.point[material.known])
+        at_point = np.bincount(self.regression.point[self.known])
         n_points = at_point.sum() ** 2 / np.sum(at_point**2)
         self.coarse = bool(n_points < min(_FEW_POINTS, 1.5 * self.n_classes))
         self.of_known = np.bincount(self.guess, self.regression.is_known, self.n_classes)
@@ -133,7 +119,7 @@ class _Study:
 
     def weights(self, counts: Vector, rows: slice) -> Vector:
         guess = self.guess[rows]
-        return weights_for(counts, guess, self.material.membership[: len(guess)])
+        return weights_for(counts, guess, self.membership[: len(guess)])
 
     def first_look(self, rows: slice) -> _Look:
         weights = self.weights(self.guessed, rows)
@@ -172,15 +158,14 @@ class _Study:
     def mix(self, contrast: Vector) -> float:
         """The contrast's weight beside the base score: it leads only if it is clearly better."""
         ours, theirs = (
-            self.compare(-values, self.material.known).distance()
-            for values in (self.strangeness, contrast)
+            self.compare(-values, self.known).distance() for values in (self.strangeness, contrast)
         )
         return 1.0 if theirs > 1.25 * ours else 0.25
 
     def locate(self, contrast: Vector | float) -> "_Lesson":
         """Learn where the traffic rows lie that the base score and the contrast both suspect."""
         both = self.strangeness + contrast
-        scaled = Ruler.of(both[self.fresh], both[self.traffic])(both[self.traffic])
+        scaled = scale_of(both[self.fresh], both[self.traffic])(both[self.traffic])
         suspicion = np.pad((1 + np.tanh(2 * (scaled - 1))) / 2, (0, len(self.guess) - len(scaled)))
         fit, scale, values = self.regression.fit(suspicion, 0.5, 1.5, 4)
 
@@ -190,7 +175,7 @@ class _Study:
             lowered = base + hinge(values[self.fresh] - shift)
             if np.mean(np.tanh(3 * (lowered - 1)) - np.tanh(3 * (base - 1))) / 2 <= _BUDGET:
                 break
-        moved = Ruler(scale.middle + float(shift) * scale.spread, scale.spread)
+        moved = PercentileScale(scale.middle + float(shift) * scale.spread, scale.spread)
         return _Lesson(fit, moved, values - shift)
 
     def gains(self, where: "_Lesson", weights: Vector) -> Vector:
@@ -204,7 +189,7 @@ class _Study:
 
 class _Lesson(NamedTuple):
     fit: Fit
-    scale: Ruler
+    scale: PercentileScale
     values: Vector
     """Left out and scaled, for every row that has a familiarity."""
 
@@ -212,28 +197,28 @@ class _Lesson(NamedTuple):
 class _Regression:
     """A `Ridge` over the distinct rows. Equal rows are one point, and are left out together."""
 
-    def __init__(self, material: Material) -> None:
-        first, self.point = points_of(material.features)
+    def __init__(self, rows: Dataset, fresh: slice, known: slice, embedded: bool) -> None:
+        first, self.point = equal_rows(rows.embeddings)
         place = np.arange(len(self.point))
-        used = (place < material.fresh.stop) | (place >= material.known.stop)
-        self.is_traffic = place < material.n_traffic
+        used = (place < fresh.stop) | (place >= known.stop)
+        self.is_traffic = place < fresh.start
         self.is_known = used & ~self.is_traffic
-        self._material, self._used, self._counts = material, used, np.bincount(self.point, used)
+        self._fresh, self._known = fresh, known
+        self._used, self._counts = used, np.bincount(self.point, used)
         # A point weighs more than one row only as far as known rows repeat there too, or a query
         # that is merely popular would pass for a new class.
         weights = np.minimum(self._counts, 1 + np.bincount(self.point, self.is_known))
-        sphere = Sphere.of(material.features[used], material.guess[used], material.embedded)
+        sphere = Sphere.of(rows.embeddings[used], rows.arrays["guess"][used], embedded)
         shuffled = np.random.default_rng(0).permutation(self.point[used])
         candidates = shuffled[np.sort(np.unique(shuffled, return_index=True)[1])][:_CANDIDATES]
-        points = sphere.place(material.features[first])
+        points = sphere.place(rows.embeddings[first])
         self.ridge = Ridge(sphere, points, weights, candidates, _LANDMARKS)
 
     def fit(self, by_row: Vector, *penalties: float) -> _Lesson:
-        material = self._material
         targets = np.bincount(self.point, by_row * self._used) / np.maximum(self._counts, 1)
         fit = self.ridge.fit(targets, *penalties)
-        values = fit.left_out[self.point[: material.known.stop]]
-        scale = Ruler.of(values[material.fresh], values[material.traffic])
+        values = fit.left_out[self.point[: self._known.stop]]
+        scale = scale_of(values[self._fresh], values[: self._fresh.start])
         return _Lesson(fit, scale, scale(values))
 
 

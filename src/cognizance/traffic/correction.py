@@ -1,44 +1,34 @@
 """What `adapt` leaves in a model: a correction to the score, and p(seen | x)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from cognizance.arrays import Matrix, Vector
-from cognizance.inputs import Batch
+from cognizance.data import Batch, Dataset
 from cognizance.modelfile import stored
+from cognizance.recognizer.model import Outputs
+from cognizance.scorers.combining import PercentileScale
 from cognizance.traffic.prevalence import Curve
 from cognizance.traffic.ridge import Surface
 
 _HINGE = 1.3
-"""On a `Ruler`: about one known row in fifty is beyond it."""
+"""On a `scale_of`: about one known row in fifty is beyond it."""
 
 
-@stored
-@dataclass(frozen=True)
-class Ruler:
-    """Maps the median of known rows to 0, and their 95th percentile to 1."""
-
-    middle: float
-    spread: float
-
-    @classmethod
-    def of(cls, known: Vector, others: Vector) -> "Ruler":
-        middle, high = np.quantile(known, [0.5, 0.95])
-        fallback = np.abs(others - middle).mean()
-        return cls(float(middle), float(max(high - middle, 1e-3 * fallback) or 1))
-
-    def __call__(self, values: Vector) -> Vector:
-        return (values - self.middle) / self.spread
+def scale_of(known: Vector, others: Vector) -> PercentileScale:
+    """The scale on which the median of `known` is 0, and their 95th percentile is 1."""
+    return PercentileScale.of(known, 1e-3 * float(np.abs(others - np.median(known)).mean()), 95)
 
 
-@stored
+@stored("correction")
 @dataclass(frozen=True, eq=False)
 class Correction:
     """The two regressions, and the scales of the base score and of each."""
 
     surface: Surface
-    scales: tuple[Ruler, Ruler, Ruler]
+    scales: tuple[PercentileScale, PercentileScale, PercentileScale]
 
     def lessons(self, batch: Batch) -> Matrix:
         """Both regressions, scaled."""
@@ -53,12 +43,12 @@ def hinge(lesson: Vector) -> Vector:
     return np.asarray(np.logaddexp(0, 4 * (lesson - _HINGE)) / 4)
 
 
-@stored
+@stored("known_probability")
 @dataclass(frozen=True, eq=False)
 class Belief:
     """p(seen | x), from the base score and from the lessons if there are any."""
 
-    scale: Ruler
+    scale: PercentileScale
     mix: float
     curve: Curve
 
@@ -72,7 +62,7 @@ def mixed(strangeness: Vector, lesson: Vector, mix: float) -> Vector:
     return -((1 - mix) * strangeness + mix * lesson)
 
 
-@stored
+@stored("adaptation_report")
 @dataclass(frozen=True, repr=False)
 class Adaptation:
     """What the last `adapt` did."""
@@ -102,7 +92,7 @@ class Adaptation:
         return f"<Adaptation. {self}>"
 
 
-@stored
+@stored("adapted")
 @dataclass(frozen=True, eq=False)
 class Adapted:
     """`correction` serves the belief and, if it was kept, the score; else `earlier` does that."""
@@ -112,16 +102,26 @@ class Adapted:
     correction: Correction | None
     earlier: Correction | None
 
+    name: ClassVar = "traffic"
+    classes: ClassVar = ()
+
     @property
     def in_score(self) -> Correction | None:
         return self.correction if self.report.kept else self.earlier
 
-    def apply(self, batch: Batch, familiarity: Vector) -> tuple[Vector, Vector]:
-        """From the base score, the adapted one and p(seen | x)."""
+    def learnt_from(self, rows: Dataset) -> None:
+        """Any row may have been in the traffic, and on discrete data nothing tells which."""
+
+    def apply(self, batch: Batch, outputs: Outputs) -> Outputs:
         lessons = self.correction.lessons(batch) if self.correction else None
-        seen = self.belief(familiarity, lessons)
-        if self.in_score is None:
-            return familiarity, seen
-        if lessons is None or not self.report.kept:
-            lessons = self.in_score.lessons(batch)
-        return self.in_score.lowered(familiarity, lessons), seen
+        familiarity, seen = outputs.familiarity, self.belief(outputs.familiarity, lessons)
+        if self.in_score is not None:
+            if lessons is None or not self.report.kept:
+                lessons = self.in_score.lessons(batch)
+            familiarity = self.in_score.lowered(familiarity, lessons)
+        if (posterior := outputs.posterior) is not None:
+            # The paper's p(y | x) = p(y | x, seen) p(seen | x).
+            posterior = np.column_stack([posterior[:, :-1] * seen[:, None], 1 - seen])
+        return outputs._replace(
+            familiarity=familiarity, known_probability=seen, posterior=posterior
+        )

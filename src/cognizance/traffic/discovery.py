@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cognizance.arrays import Index, Mask, Matrix, Vector
-from cognizance.inputs.labels import UNKNOWN, Label
+from cognizance.data.labels import UNKNOWN, Label
 from cognizance.traffic.ridge import Sphere
 
 CLUSTERED = 3000
@@ -84,16 +84,6 @@ class Discovery:
         return "\n".join([self.summary, *lines, *["  ..."] * (len(self) > 20)])
 
 
-def discover(recognizer: Any, **arguments: Any) -> Discovery:
-    """Group the rows that `recognizer` rejects into candidate classes.
-
-    Pass all the traffic, as to `decide`, with any `ids`. A group has `min_size` rows or more, and
-    names its `examples` most typical ones.
-    """
-    found: Discovery = recognizer.discover(**arguments)
-    return found
-
-
 class Centres(NamedTuple):
     """The mean point of each cluster, and how far from it, on average, its rows may lie."""
 
@@ -108,15 +98,15 @@ class Centres(NamedTuple):
         return np.where(least <= self.reach, distances.argmin(1), UNKNOWN), least
 
 
-def cluster(rejected: Matrix, known: Matrix, index: Index, embedded: bool) -> Centres | None:
+def cluster(rejected: Matrix, known: Matrix, y: Index, embedded: bool) -> Centres | None:
     """From the `features` of rejected rows, and those and the classes of known rows."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
     both = np.concatenate([rejected, known])
-    sphere = Sphere.of(both, np.r_[np.full(len(rejected), UNKNOWN), index], embedded)
+    sphere = Sphere.of(both, np.r_[np.full(len(rejected), UNKNOWN), y], embedded)
     some = np.random.default_rng(0).permutation(len(known))[:2000]
-    apart, same = _distances(sphere.place(known[some])), index[some, None] == index[some]
+    apart, same = _distances(sphere.place(known[some])), y[some, None] == y[some]
     classmates = apart[np.triu(same, 1)]
     within = float(classmates.mean()) if len(classmates) else 0.0
     between = float(apart[~same].mean()) if not same.all() else 1.5 * within

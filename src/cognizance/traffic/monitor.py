@@ -40,7 +40,7 @@ STATE_SIZE = _SUMS + 3 * len(_RISES)
 _lock = threading.Lock()
 
 
-@modelfile.stored
+@modelfile.stored("monitor")
 @dataclass(frozen=True, eq=False)
 class SavedMonitor:
     usual_rate: float

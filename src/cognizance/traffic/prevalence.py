@@ -32,7 +32,7 @@ class Share(NamedTuple):
     high: float
 
 
-@stored
+@stored("curve")
 @dataclass(frozen=True, eq=False)
 class Curve:
     """p(seen | score) at some scores. Below the first, it falls away to zero."""

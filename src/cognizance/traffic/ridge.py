@@ -6,15 +6,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cognizance.arrays import Index, Matrix, Vector
-from cognizance.gaussians import moments
-from cognizance.inputs import Batch
-from cognizance.inputs.labels import UNKNOWN
-from cognizance.inputs.rows import is_dust
+from cognizance.data import Batch
+from cognizance.data.labels import UNKNOWN
+from cognizance.data.numbers import is_negligible
+from cognizance.gaussians import half_whitening, moments
 from cognizance.kernels.rows import FARTHEST, standardize, unit
 from cognizance.modelfile import stored
 
 _WIDEST = 256
-_SHRINKAGE = 0.5
 _ODD_SCALE = 3.0
 _SHAPING_ROWS = 4000
 _PLAIN_GAP = 30.0
@@ -34,7 +33,7 @@ def features(batch: Batch, embedded: bool) -> Matrix:
     return np.asarray(gaps - gaps.mean(1, keepdims=True))
 
 
-@stored
+@stored("sphere")
 @dataclass(frozen=True, eq=False)
 class Sphere:
     """Maps rows to points of length one, after whitening them halfway within classes.
@@ -50,10 +49,10 @@ class Sphere:
     sharpness: float
 
     @classmethod
-    def of(cls, rows: Matrix, index: Index, embedded: bool) -> Self:
+    def of(cls, rows: Matrix, y: Index, embedded: bool) -> Self:
         """From the `features` of rows and their classes. `UNKNOWN` rows only help choose axes."""
         some = np.random.default_rng(0).permutation(len(rows))[:_SHAPING_ROWS]
-        rows, index = rows[some].astype(np.float64), index[some]
+        rows, y = rows[some].astype(np.float64), y[some]
         centre, spread = _columns(rows)
         scaled = standardize(rows, centre, spread)
         # A few wild rows must not decide the directions.
@@ -63,10 +62,8 @@ class Sphere:
             np.eye(rows.shape[1], dtype=np.float32) if rows.shape[1] <= _WIDEST else _axes(scaled)
         )
         scaled = scaled @ axes
-        scaled, index = scaled[index != UNKNOWN], index[index != UNKNOWN]
-        variances, turn = np.linalg.eigh(moments(scaled, index, int(index.max()) + 1).within)
-        level = max(variances.mean(), 1e-4)
-        whiten = turn / np.sqrt((1 - _SHRINKAGE) * np.maximum(variances, 0) + _SHRINKAGE * level)
+        scaled, y = scaled[y != UNKNOWN], y[y != UNKNOWN]
+        whiten = np.multiply(*half_whitening(moments(scaled, y, int(y.max()) + 1).within))
         white = scaled @ whiten
         usual = np.median(np.linalg.norm(white, axis=1)) * 0.7 or 1
         points = _lifted(white / usual)
@@ -94,7 +91,7 @@ def _columns(rows: Matrix) -> tuple[Vector, Vector]:
     deviation = np.where(high > low, clipped.std(0), 0)
     usual = np.median(deviation[deviation > 0]) if deviation.any() else np.abs(rows).max() or 1
     # A unit that seldom fires is narrow for that reason, and widening it only adds noise.
-    busy = (np.mean(clipped > low, axis=0) > 0.5) & ~is_dust(deviation, usual)
+    busy = (np.mean(clipped > low, axis=0) > 0.5) & ~is_negligible(deviation, usual)
     odd = (deviation > usual * _ODD_SCALE) | (busy & (deviation < usual / _ODD_SCALE))
     return clipped.mean(0), np.where(odd, deviation, usual)
 
@@ -111,7 +108,7 @@ def _lifted(rows: Matrix) -> Matrix:
     return unit(np.column_stack([rows, np.ones(len(rows), rows.dtype)]))
 
 
-@stored
+@stored("surface")
 @dataclass(frozen=True, eq=False)
 class Surface:
     """A fitted function of a row. It falls to zero far from the rows that it was fitted on."""

@@ -6,17 +6,19 @@ classifier's own answer is untouched on every other row.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from cognizance.arrays import Index, Matrix, Vector
+from cognizance.arrays import Index, Mask, Matrix, Vector
+from cognizance.data import Batch, Dataset
+from cognizance.data.copies import Fingerprints, equal_rows
+from cognizance.data.labels import UNKNOWN, Label, turns_in_class
 from cognizance.errors import CognizanceError
-from cognizance.inputs import Batch
-from cognizance.inputs.labels import UNKNOWN, Label
-from cognizance.inputs.rows import turns_in_class
 from cognizance.modelfile import stored
-from cognizance.traffic.copies import points_of
-from cognizance.traffic.ridge import Fit, Ridge, Sphere, Surface
+from cognizance.recognizer.model import Outputs
+from cognizance.recognizer.rules import ROUNDING
+from cognizance.traffic.ridge import Fit, Ridge, Sphere, Surface, features
 
 FEWEST_EXAMPLES = 10
 MOST_EXAMPLES = 500
@@ -28,114 +30,102 @@ _MOST_LANDMARKS = 2048
 _STEEPNESS = 8.0
 
 
-@stored
-@dataclass(frozen=True, repr=False)
-class AddedClass:
-    """What is measured and what is promised for one taught class."""
-
-    name: Label
-    examples: int
-    recognized: float
-    """The share of its examples that get its label when each is left out in turn."""
-    old_rows_taken: float
-    """The share of calibration rows of other classes that get its label."""
-    promised: bool
-    """Whether labelled rows of this class took part in setting the cut-off."""
-
-    def __str__(self) -> str:
-        promise = (
-            "The false-rejection limit covers it."
-            if self.promised
-            else "The false-rejection limit holds for the old classes, but not yet for this one: "
-            "for that, calibrate with labelled rows that include fresh ones of it."
-        )
-        return (
-            f"{self.name!r} has {self.examples:,} examples. Left out in turn, "
-            f"{self.recognized:.0%} of them get its label, and so do {self.old_rows_taken:.1%} of "
-            f"the other calibration rows. {promise}"
-        )
-
-    def __repr__(self) -> str:
-        return f"<AddedClass. {self}>"
-
-
-@stored
+@stored("taught")
 @dataclass(frozen=True, eq=False)
 class Taught:
-    """The examples as `features`, with positions among `names`, and the regression on them.
+    """The examples as `features`, with positions among `classes`, and the regression on them.
 
     A row is claimed where the `surface` exceeds 1. It is then at least as familiar as `level`.
     """
 
-    names: tuple[Label, ...]
+    classes: tuple[Label, ...]
     examples: Matrix
-    index: Index
+    y: Index
     surface: Surface
     level: float
     recognized: Vector
 
-    def margins(self, batch: Batch) -> Matrix:
-        """One column per taught class; positive where it claims the row."""
-        return np.asarray(self.surface(batch) - 1)
+    name: ClassVar = "added classes"
+
+    def claims(self, batch: Batch) -> Index:
+        """The position of the taught class that claims each row, or `UNKNOWN`."""
+        return _claims(self.surface(batch) - 1)
+
+    def learnt_from(self, rows: Dataset) -> Mask:
+        """Which rows are examples of a taught class, and so would pass too easily."""
+        found = rows.values(lambda batch: features(batch, rows.has_embeddings))
+        own, theirs = (Dataset({"embeddings": values}) for values in (self.examples, found))
+        return Fingerprints.of(own).reused(theirs)
+
+    def apply(self, batch: Batch, outputs: Outputs) -> Outputs:
+        # The first column is the margin of no taught class. A claim begins where they tie.
+        margins = np.pad(self.surface(batch) - 1, ((0, 0), (1, 0)))
+        claim, ranked = _claims(margins[:, 1:]), np.sort(margins, axis=1)
+        odds = np.exp(_STEEPNESS * np.minimum(margins, 50))
+        shares = odds / odds.sum(1, keepdims=True)
+        familiarity, seen, posterior = outputs.familiarity, outputs.known_probability, None
+        if outputs.posterior is not None:
+            rest = outputs.posterior * shares[:, :1]
+            posterior = np.column_stack([rest[:, :-1], shares[:, 1:], rest[:, -1]])
+        return Outputs(
+            np.where(claim == UNKNOWN, familiarity, np.maximum(familiarity, self.level)),
+            np.where(claim == UNKNOWN, outputs.label, batch.logits.shape[1] + claim),
+            None if seen is None else 1 - shares[:, 0] * (1 - seen),
+            posterior,
+            ranked[:, -1] - ranked[:, -2] < ROUNDING,
+        )
 
 
-def claims(margins: Matrix) -> Index:
-    """The position of the taught class that claims each row, or `UNKNOWN`."""
+def _claims(margins: Matrix) -> Index:
     return np.where(margins.max(1) > 0, margins.argmax(1), UNKNOWN)
-
-
-def shares(margins: Matrix) -> Matrix:
-    """Rough probabilities: of no taught class, then of each. A claim begins where they tie."""
-    odds = np.exp(_STEEPNESS * np.minimum(np.pad(margins, ((0, 0), (1, 0))), 50))
-    return np.asarray(odds / odds.sum(1, keepdims=True))
 
 
 def with_examples(taught: Taught | None, given: Matrix, position: int) -> tuple[Matrix, Index]:
     """The examples of every taught class and their positions, with these for one of them."""
-    is_new = taught is None or position == len(taught.names)
-    distinct = len(points_of(given)[0]) if len(given) else 0
+    is_new = taught is None or position == len(taught.classes)
+    distinct = len(equal_rows(given)[0]) if len(given) else 0
     if distinct < (FEWEST_EXAMPLES if is_new else 1):
         raise CognizanceError(
             f"A new class takes at least {FEWEST_EXAMPLES} different examples; got {distinct}. "
             "Add more: twenty is a good start."
         )
-    index = np.full(len(given), position)
+    y = np.full(len(given), position)
     if taught:
-        given, index = np.concatenate([given, taught.examples]), np.r_[index, taught.index]
-    kept = turns_in_class(index) < MOST_EXAMPLES
-    return given[kept], index[kept]
+        given, y = np.concatenate([given, taught.examples]), np.r_[y, taught.y]
+    kept = turns_in_class(y) < MOST_EXAMPLES
+    return given[kept], y[kept]
 
 
 def teach(
-    names: tuple[Label, ...],
+    classes: tuple[Label, ...],
     examples: Matrix,
-    index: Index,
-    old: tuple[Matrix, Index],
+    y: Index,
+    old: Dataset,
     embedded: bool,
     level: float,
 ) -> Taught:
     """`old` holds the `features` and classes of rows that the classifier knows."""
-    rows = np.concatenate([examples, old[0]])
-    sphere = Sphere.of(rows, np.r_[np.full(len(index), UNKNOWN), old[1]], embedded)
-    first, point = points_of(rows)
+    rows = np.concatenate([examples, old.embeddings])
+    sphere = Sphere.of(rows, np.r_[np.full(len(y), UNKNOWN), old.index], embedded)
+    first, point = equal_rows(rows)
     points, counts = sphere.place(rows[first]), np.bincount(point)
-    own, others = point[: len(index)], point[len(index) :]
+    own, others = point[: len(y)], point[len(y) :]
 
     # Only the examples and the old rows that are nearest to them can shape the boundary.
     nearness = (points @ points[own[:: len(own) // 1000 + 1]].T).max(1)
     nearness[own] = 2
-    near = np.argsort(-nearness)[: min(len(own) + 256 + 64 * len(names), _MOST_LANDMARKS)]
+    near = np.argsort(-nearness)[: min(len(own) + 256 + 64 * len(classes), _MOST_LANDMARKS)]
     weights = np.zeros(len(points))
     weights[near] = counts[near]
     ridge = Ridge(sphere, points, weights, near, len(near))
 
     fits = []
-    for at in range(len(names)):
-        targets = np.bincount(own[index == at], minlength=len(counts)) / counts
+    for at in range(len(classes)):
+        targets = np.bincount(own[y == at], minlength=len(counts)) / counts
         fit = ridge.fit(targets, _PENALTY)
-        typical = np.median(fit.left_out[own[index == at]])
+        typical = np.median(fit.left_out[own[y == at]])
         bar = max(_BAR * typical, np.quantile(fit.left_out[others], 1 - _OLD_ROWS_TAKEN), 0.05)
         fits.append(Fit(fit.left_out / bar, fit.coefficients / np.float32(bar)))
-    found = claims(np.column_stack([fit.left_out[own] for fit in fits]) - 1)
-    recognized = np.bincount(index, found == index) / np.bincount(index)
-    return Taught(names, examples, index, ridge.surface(*fits), level, recognized)
+    found = _claims(np.column_stack([fit.left_out[own] for fit in fits]) - 1)
+    recognized = np.bincount(y, found == y) / np.bincount(y)
+    return Taught(classes, examples, y, ridge.surface(*fits), level, recognized)

@@ -12,8 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
+from cognizance.data.dataset import Problems
 from cognizance.errors import CognizanceError
-from cognizance.inputs.rows import Problems
 from cognizance.tables.columns import ColumnOptions, Plan
 from cognizance.tables.formats.source import LONGEST_ROW, Piece, Text
 

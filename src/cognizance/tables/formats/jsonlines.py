@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from cognizance.data.dataset import Problems
+from cognizance.data.labels import text_of
 from cognizance.errors import CognizanceError
-from cognizance.inputs.labels import text_of
-from cognizance.inputs.rows import Problems
 from cognizance.tables.columns import ColumnOptions, Plan
 from cognizance.tables.formats.source import Piece, Text
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 from numpy.lib import format as npy
 
 from cognizance.arrays import Array
+from cognizance.data.labels import class_names
 from cognizance.errors import CognizanceError
-from cognizance.inputs.labels import class_names
 from cognizance.tables.columns import ColumnOptions, Plan, key
 from cognizance.tables.formats.source import Piece, piece_rows
 

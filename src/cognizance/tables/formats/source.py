@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from cognizance.data.dataset import Problems
+from cognizance.data.labels import Label
 from cognizance.errors import CognizanceError
-from cognizance.inputs.labels import Label
-from cognizance.inputs.rows import Problems
 from cognizance.tables.columns import Plan
 
 PIECE_CHARACTERS = 1 << 22

@@ -1,0 +1,71 @@
+"""A model in plain values, for `inspect`, reports and the service."""
+
+from dataclasses import asdict
+from typing import Any
+
+from cognizance.calibration import percent
+from cognizance.data.labels import listing
+from cognizance.data.layout import Layout
+from cognizance.modelfile import FORMAT_VERSION
+from cognizance.recognizer.model import Calibrated, Fitted, Settings
+from cognizance.scorers.protocol import scorer_name
+from cognizance.traffic.add_class import AddedClass, added_classes
+from cognizance.traffic.correction import Adapted
+from cognizance.traffic.stored_rows import stage_of
+
+
+def describe(model: Settings) -> dict[str, Any]:
+    """Every key is there in every state, with `None`, 0 or nothing where it does not apply yet."""
+    fitted = model if isinstance(model, Fitted) else None
+    layout = fitted.layout if fitted else Layout(model.classes)
+    source = "your logits"
+    if fitted and fitted.head and not layout.logits:
+        source = "trained head" if fitted.trained_head else "your head"
+    networks = model.encoder.describe() if model.encoder else {}
+    facts = {
+        "format_version": FORMAT_VERSION,
+        "scorer": scorer_name(fitted.scorer if fitted else model.recipe),
+        "classes": list(model.classes),
+        "class_source": source,
+        "raw_input": model.encoder and model.encoder.kind,
+        "encoder": networks.get("encoder"),
+        "classifier": networks.get("classifier"),
+        "embedding_width": layout.embeddings and layout.embeddings.width,
+        "logit_width": layout.logits and layout.logits.width,
+        "logit_kind": layout.logits and layout.kind,
+        **asdict(model.promise),
+        "training_rows": len(fitted.examples.y) if fitted and fitted.examples else 0,
+        "tuning_rows": 0,
+        "calibration_rows": 0,
+        **dict.fromkeys(("cutoff", "promise", "adaptation")),
+        "added_classes": [],
+    }
+    if not isinstance(model, Calibrated):
+        return facts
+    added, adapted = added_classes(model), stage_of(model, Adapted)
+    return facts | {
+        "tuning_rows": model.tuning_rows,
+        "calibration_rows": len(model.calibration.scores),
+        "cutoff": model.calibration.cutoff,
+        "promise": _in_words(model, added),
+        "adaptation": adapted and _plain(adapted.report),
+        "added_classes": list(map(_plain, added)),
+    }
+
+
+def _plain(report: Any) -> dict[str, Any]:
+    values = {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(report).items()}
+    return values | {"summary": str(report)}
+
+
+def _in_words(model: Calibrated, added: list[AddedClass]) -> str:
+    promise, n_rows = model.promise, len(model.calibration.scores)
+    surety = (
+        f"With {percent(promise.confidence)} confidence" if promise.confidence else "On average"
+    )
+    left = [one.name for one in added if not one.promised]
+    return (
+        f"{surety}, at most {percent(promise.false_rejection)} of known inputs"
+        f"{' of each class' if promise.per_class else ''} will be rejected, if they come from the "
+        f"same source as the {n_rows:,} held-out rows that set the cut-off."
+    ) + (f" That does not yet cover the added classes {listing(left)}." if left else "")

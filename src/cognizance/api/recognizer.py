@@ -1,0 +1,442 @@
+"""`Recognizer`, as users call it."""
+
+from dataclasses import replace
+from typing import Any, Self, Unpack, cast
+
+from cognizance import modelfile
+from cognizance.api.description import describe
+from cognizance.arrays import Matrix, Vector
+from cognizance.calibration import Promise
+from cognizance.data import Dataset
+from cognizance.data.labels import Label, class_names
+from cognizance.data.layout import Layout
+from cognizance.decisions import Decisions, Explanations
+from cognizance.encoders import Encoder
+from cognizance.errors import CognizanceError
+from cognizance.files import PathLike
+from cognizance.recognizer import parsing
+from cognizance.recognizer.calibrate import calibrate
+from cognizance.recognizer.decide import decide, posterior, scores
+from cognizance.recognizer.fit import fit
+from cognizance.recognizer.model import Calibrated, Fitted, Settings
+from cognizance.recognizer.parsing import Data
+from cognizance.recognizer.rules import LeastRiskRule
+from cognizance.scorers import Scorer, resolve
+from cognizance.scorers.combining import Scaled, SoftMin
+from cognizance.scorers.protocol import scorer_name
+from cognizance.traffic import discover as discovering
+from cognizance.traffic.adapt import adapt
+from cognizance.traffic.add_class import AddedClass, add_class, added_classes
+from cognizance.traffic.correction import Adaptation, Adapted
+from cognizance.traffic.discovery import Discovery
+from cognizance.traffic.stored_rows import stage_of
+
+
+class Recognizer:
+    """Gives a trained classifier the answer "unknown".
+
+    With probability `confidence` over the draw of the calibration rows, at most `false_rejection`
+    of future known inputs from the same source are rejected.
+
+    Rows are passed by keyword, as `embeddings=`, `logits=` (or `probabilities=`), or both; or as
+    `texts=` or `images=`. That is what `**data` stands for in every method. A method that changes
+    the recognizer returns it, and a call that fails leaves it as it was.
+
+    Args:
+        scorer: A name from `cognizance.scorers.SCORERS`, or a scorer.
+        false_rejection: The limit. It, `confidence` and `per_class` can be assigned at any time.
+        confidence: How sure the limit is. `None` keeps it on average instead.
+        per_class: Keep the limit for each true class separately.
+        classes: The class of each logit column; by default the sorted labels, or 0, 1, 2, ...
+        encoder: The Hugging Face name or the folder of the model that embeds `texts=` or
+            `images=`; by default a small general one.
+        classifier: Likewise your own classifier. It gives the logits and, without `encoder`, the
+            embeddings.
+
+    Example:
+        The digits 0 to 5 are known. The examples of the methods carry on from this one.
+
+        >>> from sklearn.datasets import load_digits
+        >>> from sklearn.utils import shuffle
+        >>> from cognizance import Recognizer, load
+        >>> x, y = shuffle(*load_digits(return_X_y=True), random_state=0)
+        >>> known, labels, sevens = x[y < 6], y[y < 6], x[y == 7]
+        >>> traffic = [*known[800:], *sevens]
+        >>> recognizer = Recognizer().fit(embeddings=known[:400], labels=labels[:400])
+        >>> recognizer.calibrate(embeddings=known[400:800]).decide(embeddings=sevens[:3]).label
+        array([None, None, None], dtype=object)
+    """
+
+    def __init__(
+        self,
+        scorer: Any = "auto",
+        false_rejection: float = 0.05,
+        confidence: float | None = 0.9,
+        *,
+        per_class: bool = False,
+        classes: Any = None,
+        encoder: PathLike | None = None,
+        classifier: PathLike | None = None,
+    ) -> None:
+        self.model = Settings(
+            promise=Promise(false_rejection, confidence, per_class),
+            recipe=resolve(scorer),
+            named_classes=None if classes is None else class_names(classes),
+            encoder=Encoder.named(encoder=encoder, classifier=classifier),
+        )
+
+    def fit(
+        self, *, labels: Any = None, head: Any = None, ids: Any = None, **data: Unpack[Data]
+    ) -> Self:
+        """Learn what known rows look like. This drops any cut-off, and all that was learnt since.
+
+        Args:
+            labels: Each row's class. `None` marks an unknown row.
+            head: The classifier's last layer, (weight K x D, bias K). With neither it nor logits,
+                a head is trained on the labels.
+            ids: Names for the rows, which explanations show.
+            **data: The training rows.
+
+        Example:
+            >>> Recognizer().fit(embeddings=known[:400], labels=labels[:400]).classes
+            [0, 1, 2, 3, 4, 5]
+        """
+        self.model = fit(*parsing.training_rows(self.model, data, labels, head, ids))
+        return self
+
+    def calibrate(self, *, labels: Any = None, **data: Unpack[Data]) -> Self:
+        """Set the cut-off. This keeps added classes, and drops what `adapt` has learnt.
+
+        Args:
+            labels: Each row's class, which only `per_class` needs. Unknown rows are left out.
+            **data: Known rows that neither the classifier nor `fit` has seen.
+
+        Example:
+            >>> recognizer.calibrate(embeddings=known[400:]).describe()["promise"]
+            'With 90% confidence, at most 5% of known inputs will be rejected, ...'
+        """
+        learnt = isinstance(self.model, Calibrated) and self.model.stages
+        model, given = self._scoring(data, labels, afresh=not learnt)
+        self.model = calibrate(model, parsing.rows_for(model, given, labels))
+        return self
+
+    def set_promise(self, **changes: Any) -> Self:
+        """Change the promise. The new cut-off comes from the stored scores, so it needs no data.
+
+        Args:
+            **changes: New values of `false_rejection`, `confidence` or `per_class`.
+
+        Example:
+            >>> recognizer.set_promise(false_rejection=0.02, confidence=None)
+            <Recognizer, calibrated: auto, 6 classes, at most 2% false rejections on average>
+        """
+        self.model = self.model.keeping(replace(self.model.promise, **changes))
+        return self
+
+    def decide(
+        self,
+        *,
+        ids: Any = None,
+        keep_invalid: bool = False,
+        penalties: Any = None,
+        explain: bool = False,
+        **data: Unpack[Data],
+    ) -> Decisions:
+        """Answer each row with a class or "unknown".
+
+        Args:
+            ids: Names for the rows, which come back as `id`.
+            keep_invalid: Give an invalid row (one with NaN, say) back as not known, with its
+                `problem`, instead of refusing it.
+            penalties: After `adapt`, decide by least Bayesian risk in place of the promise. Give a
+                dict of the costs `wrong_class`, `missed_unknown` and `false_rejection`, or a
+                matrix of true classes by answers, with unknown last.
+            explain: Also fill in `explanations` as `explain` does, from the same pass.
+            **data: The rows.
+
+        Example:
+            >>> recognizer.decide(embeddings=[known[900], sevens[0]]).known
+            array([ True, False])
+        """
+        model, rows = self._parsed(data, ids)
+        rule = None if penalties is None else self.least_risk_rule(penalties)
+        return decide(model, rows, rule, keep_invalid, 3 if explain else None)
+
+    def explain(
+        self,
+        *,
+        ids: Any = None,
+        neighbors: int = 3,
+        keep_invalid: bool = False,
+        **data: Unpack[Data],
+    ) -> Explanations:
+        """Name the part of the score that objected to each rejected row, and the nearest examples.
+
+        Args:
+            ids: Names for the rows, which come back as `id`.
+            neighbors: How many training rows to show for each row.
+            keep_invalid: As for `decide`.
+            **data: The rows.
+
+        Example:
+            >>> recognizer.explain(embeddings=sevens[:5], neighbors=2).nearest_label.shape
+            (5, 2)
+        """
+        decisions = decide(*self._parsed(data, ids), None, keep_invalid, neighbors or 0)
+        assert decisions.explanations is not None
+        return decisions.explanations
+
+    def familiarity(self, **data: Unpack[Data]) -> Vector:
+        """Score each row. Higher is more familiar.
+
+        Args:
+            **data: The rows.
+
+        Example:
+            >>> recognizer.familiarity(embeddings=sevens[:2]) < recognizer.cutoff
+            array([ True,  True])
+        """
+        calibrated = isinstance(self.model, Calibrated)
+        model, given = self._scoring(data, afresh=not calibrated)
+        if not calibrated and isinstance(model.scorer, Scaled | SoftMin):
+            raise CognizanceError(
+                f"The scorer {scorer_name(model.scorer)} scales itself on held-out rows. "
+                "Call calibrate first."
+            )
+        return scores(model, parsing.rows_for(model, given))
+
+    def adapt(self, **data: Unpack[Data]) -> Self:
+        """Learn from unlabelled traffic what its unknowns look like, and how many there are.
+
+        The score changes only if rows left out show a gain, and the promise holds either way.
+        `adaptation` says what happened. Each call starts from the score without traffic.
+
+        Args:
+            **data: All the traffic, accepted and rejected.
+
+        Example:
+            >>> round(recognizer.adapt(embeddings=traffic).unknown_share, 1)
+            0.4
+        """
+        self.model = adapt(*self._parsed(data))
+        return self
+
+    def posterior(self, **data: Unpack[Data]) -> Matrix:
+        """After `adapt`, give p(y | x): a column for each of `classes`, and a last for unknown.
+
+        Args:
+            **data: The rows.
+
+        Example:
+            >>> recognizer.adapt(embeddings=traffic).posterior(embeddings=sevens[:2]).argmax(1)
+            array([6, 6])
+        """
+        model, rows = self._parsed(data)
+        self._require_known_probability("posterior")
+        return posterior(model, rows)
+
+    def discover(
+        self, *, ids: Any = None, min_size: int = 5, examples: int = 5, **data: Unpack[Data]
+    ) -> Discovery:
+        """Group the rejected rows of some traffic into candidate classes.
+
+        Args:
+            ids: Names for the rows, by which a group gives its examples.
+            min_size: The fewest rows in a group.
+            examples: How many typical rows each group shows.
+            **data: All the traffic, accepted and rejected.
+
+        Example:
+            >>> recognizer.discover(embeddings=traffic)[0].size > 100
+            True
+        """
+        return discovering.discover(*self._parsed(data, ids), min_size, examples)
+
+    def add_class(self, name: Any, **data: Unpack[Data]) -> Self:
+        """Teach a class from ten or more examples, or give an added class more.
+
+        It comes last in `classes`. `added_classes` says what is measured and promised for it.
+
+        Args:
+            name: The class.
+            **data: Its examples.
+
+        Example:
+            >>> recognizer.add_class(7, embeddings=sevens[:30]).decide(embeddings=sevens[31]).label
+            array([7], dtype=object)
+        """
+        model, rows = self._parsed(data)
+        self.model = add_class(model, name, rows)
+        return self
+
+    def encode(self, **data: Unpack[Data]) -> Data:
+        """Encode any texts or images once, to pass to several calls in their place.
+
+        The encoded value has `embeddings`, `logits` and `problems`. Index it for some rows.
+
+        Args:
+            **data: The rows. Numbers come back as they are.
+
+        Example:
+            >>> data = recognizer.encode(embeddings=sevens)
+            >>> decisions, reasons = recognizer.decide(**data), recognizer.explain(**data)
+        """
+        return cast(Data, parsing.encoded(self.model, data))
+
+    def describe(self) -> dict[str, Any]:
+        """Say what this recognizer takes and promises, in plain values.
+
+        Example:
+            >>> recognizer.describe()["embedding_width"]
+            64
+        """
+        return describe(self.model)
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, atomically. It holds training and calibration embeddings.
+
+        Args:
+            path: The file to write, which `load` opens.
+
+        Example:
+            >>> recognizer.save("digits.cog")
+        """
+        modelfile.write(path, "model", self.model)
+
+    @property
+    def scorer(self) -> Scorer:
+        """The scorer, with whatever it has learnt."""
+        return self.model.scorer if isinstance(self.model, Fitted) else self.model.recipe
+
+    @property
+    def classes(self) -> list[Label]:
+        """The classes in logit order, then any added ones. It is empty until they are known."""
+        return list(self.model.classes)
+
+    @property
+    def cutoff(self) -> float:
+        """Rows with a lower familiarity are unknown."""
+        return self.require_cutoff().calibration.cutoff
+
+    @property
+    def false_rejection(self) -> float:
+        """The limit on the share of known inputs that are rejected."""
+        return self.model.promise.false_rejection
+
+    @false_rejection.setter
+    def false_rejection(self, value: float) -> None:
+        self.set_promise(false_rejection=value)
+
+    @property
+    def confidence(self) -> float | None:
+        """The probability that the limit holds, or `None` if it holds on average."""
+        return self.model.promise.confidence
+
+    @confidence.setter
+    def confidence(self, value: float | None) -> None:
+        self.set_promise(confidence=value)
+
+    @property
+    def per_class(self) -> bool:
+        """Whether the limit holds for each true class separately."""
+        return self.model.promise.per_class
+
+    @per_class.setter
+    def per_class(self, value: bool) -> None:
+        self.set_promise(per_class=value)
+
+    @property
+    def adaptation(self) -> Adaptation | None:
+        """What the last `adapt` did."""
+        adapted = isinstance(self.model, Calibrated) and stage_of(self.model, Adapted)
+        return adapted.report if adapted else None
+
+    @property
+    def unknown_share(self) -> float | None:
+        """After `adapt`, the estimated share of its traffic that was unknown."""
+        return report.unknown_share if (report := self.adaptation) else None
+
+    @property
+    def unknown_share_interval(self) -> tuple[float, float] | None:
+        """An interval of about 95% for `unknown_share`."""
+        return report.unknown_share_interval if (report := self.adaptation) else None
+
+    @property
+    def added_classes(self) -> list[AddedClass]:
+        """What is measured and what is promised for each class from `add_class`."""
+        return added_classes(self.model) if isinstance(self.model, Calibrated) else []
+
+    def __repr__(self) -> str:
+        state = {Settings: "new", Fitted: "fitted", Calibrated: "calibrated"}[type(self.model)]
+        return (
+            f"<Recognizer, {'adapted' if self.adaptation else state}: {scorer_name(self.scorer)}, "
+            f"{len(self.classes)} classes, {self.model.promise}>"
+        )
+
+    # The rest serves the commands, the service and the adapters.
+
+    @classmethod
+    def of(cls, model: Settings) -> Self:
+        """A recognizer in this state."""
+        recognizer = cls.__new__(cls)
+        recognizer.model = model
+        return recognizer
+
+    def require_cutoff(self) -> Calibrated:
+        """The model, or a refusal if it has no cut-off."""
+        if not isinstance(self.model, Calibrated):
+            raise CognizanceError(
+                "This recognizer has no cut-off yet. Call calibrate on held-out known rows first."
+            )
+        return self.model
+
+    @property
+    def layout(self) -> Layout | None:
+        """The arrays that it takes, once a first call has settled them."""
+        return self.model.layout if isinstance(self.model, Fitted) else None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The names of the training table's text, label and other columns, by role."""
+        return dict(self.model.columns)
+
+    @columns.setter
+    def columns(self, names: dict[str, str]) -> None:
+        self.model = replace(self.model, columns=dict(names))
+
+    def least_risk_rule(self, penalties: Any) -> LeastRiskRule:
+        """The rule for the `penalties` of `decide`, or a refusal if they cannot be used."""
+        self._require_known_probability("penalties")
+        return LeastRiskRule.of(penalties, self.classes)
+
+    def _parsed(self, data: Data, ids: Any = None) -> tuple[Calibrated, Dataset]:
+        model = self.require_cutoff()
+        return model, parsing.rows_for(model, data, ids=ids)
+
+    def _scoring(self, data: Data, labels: Any = None, *, afresh: bool) -> tuple[Fitted, Any]:
+        """A model that can score `data`. One of logits alone may take their layout `afresh`."""
+        if isinstance(self.model, Fitted) and (self.model.examples or not afresh):
+            return self.model, data
+        return parsing.without_training(self.model, data, labels)
+
+    def _require_known_probability(self, wanted: str) -> None:
+        if self.adaptation is None:
+            raise CognizanceError(
+                f"{wanted} needs the probability that a row is known, which depends on how much of "
+                "your traffic is unknown. Call adapt on unlabelled traffic first."
+            )
+
+
+def discover(recognizer: Recognizer, **arguments: Any) -> Discovery:
+    """Group the rows that a recognizer rejects into candidate classes.
+
+    Args:
+        recognizer: A calibrated recognizer.
+        **arguments: Those of `Recognizer.discover`.
+
+    Example:
+        >>> from cognizance import discover
+        >>> len(discover(recognizer, embeddings=traffic)) >= 1
+        True
+    """
+    return recognizer.discover(**arguments)

@@ -1,0 +1,115 @@
+"""Rules that turn a model's outputs into verdicts: the cut-off, and the least Bayesian risk."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from cognizance.arrays import Index, Mask, Matrix
+from cognizance.calibration import Calibration
+from cognizance.data.columns import require_names
+from cognizance.data.labels import UNKNOWN, Label, listing, text_of
+from cognizance.data.numbers import numbers
+from cognizance.errors import CognizanceError
+from cognizance.recognizer.model import Outputs
+from cognizance.risk import least_risk_decision, penalty_matrix
+
+ROUNDING = 1e-4
+"""Far more than a margin or a probability moves between one batch and another."""
+COSTS = "wrong_class", "missed_unknown", "false_rejection"
+
+
+class Verdict(NamedTuple):
+    known: Mask
+    label: Index
+    close_call: Mask
+    """The rows whose verdict rounding could change. They are decided again, each on its own."""
+
+
+class Rule(Protocol):
+    needs_posterior: ClassVar[bool]
+
+    def __call__(self, outputs: Outputs) -> Verdict: ...
+
+
+@dataclass(frozen=True, eq=False)
+class CutoffRule:
+    """Accepts a row that is at least as familiar as the cut-off."""
+
+    calibration: Calibration
+
+    needs_posterior: ClassVar = False
+
+    def __call__(self, outputs: Outputs) -> Verdict:
+        scores = outputs.familiarity
+        close = self.calibration.is_close_call(scores)
+        return Verdict(self.calibration.accepts(scores), outputs.label, close)
+
+
+@dataclass(frozen=True, eq=False)
+class LeastRiskRule:
+    """Gives the answer of least risk under the penalties W(y, d), which have unknown last.
+
+    With three costs the classes are `pooled` into the likeliest, any other, and unknown.
+    """
+
+    matrix: Matrix
+    pooled: bool
+
+    needs_posterior: ClassVar = True
+
+    @classmethod
+    def of(cls, given: Any, classes: Sequence[Label]) -> Self:
+        if isinstance(given, Mapping):
+            if set(given) != set(COSTS):
+                raise CognizanceError(
+                    f"penalties needs exactly the costs {', '.join(COSTS)}; "
+                    f"got {listing(list(given))}."
+                )
+            given = [given[name] for name in COSTS]
+        values, columns = numbers(given, "penalties")
+        if values.shape == (3,):
+            if not np.all((values >= 0) & (values < np.inf)):
+                raise CognizanceError(f"Each cost must be finite and not negative; got {values}.")
+            wrong, missed, rejected = values.astype(np.float64)
+            rows = [[0, wrong, rejected], [wrong, wrong, rejected], [missed, missed, 0]]
+            return cls(np.array(rows), True)
+        size = len(classes) + 1
+        if values.shape != (size, size):
+            raise CognizanceError(
+                f"penalties must be three costs ({', '.join(COSTS)}) or a {size} x {size} matrix: "
+                "a row for each true class and a column for each answer, with unknown last. "
+                f"Got shape {values.shape}."
+            )
+        if columns:
+            order = _positions(columns, classes)
+            named_rows = any(isinstance(name, str) for name in getattr(given, "index", ()))
+            values = values[_positions(given.index, classes) if named_rows else order][:, order]
+        return cls(penalty_matrix(values, size), False)
+
+    def __call__(self, outputs: Outputs) -> Verdict:
+        assert outputs.posterior is not None
+        posterior, close = outputs.posterior.copy(), np.zeros(len(outputs.label), bool)
+        answer = self.decide(posterior)
+        for factor in (1 - ROUNDING, 1 + ROUNDING):
+            posterior[:, -1] = outputs.posterior[:, -1] * factor
+            close |= self.decide(posterior) != answer
+        return Verdict(answer != UNKNOWN, answer, close)
+
+    def decide(self, posterior: Matrix) -> Index:
+        """Each row's class position, or `UNKNOWN`. A tie counts as known."""
+        if not self.pooled:
+            chosen = least_risk_decision(posterior, self.matrix)
+            return np.where(chosen == len(self.matrix) - 1, UNKNOWN, chosen)
+        known = posterior[:, :-1]
+        top = known.max(1)
+        three = np.column_stack([top, np.maximum(known.sum(1) - top, 0), posterior[:, -1]])
+        return np.where(least_risk_decision(three, self.matrix) == 2, UNKNOWN, known.argmax(1))
+
+
+def _positions(names: Sequence[Any], classes: Sequence[Label]) -> list[int]:
+    """Where a frame has each class, and then the one name that is no class."""
+    wanted, found = ([text_of(name) for name in each] for each in (classes, names))
+    order = require_names(wanted, found, "penalties lacks the classes")
+    return [*order, *set(range(len(names))) - set(order)]

@@ -1,0 +1,234 @@
+"""The half-whitened space in which `auto` measures an embedding, and its three parts there."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from cognizance.arrays import Index, Matrix, Vector
+from cognizance.data import Batch, Dataset, Needs
+from cognizance.data.copies import equal_rows
+from cognizance.data.numbers import is_negligible
+from cognizance.gaussians import Moments, half_whitening, moments
+from cognizance.kernels.pool import map_blocks
+from cognizance.kernels.rows import norms, standardize
+from cognizance.lazy import lazy
+from cognizance.modelfile import stored
+from cognizance.scorers.gaussian import Whitened
+from cognizance.scorers.protocol import learned
+from cognizance.scorers.references import MOST_REFERENCES, References, by_class, kept_positions
+
+_ODD_SCALE = 4.0
+"""A column this many times wider or narrower than the median one is taken to be in other units."""
+_CONSTANT_GAIN = 1000.0
+_WILD = 10.0
+_CLASSMATES, _CLASS_SAMPLE = 10, 256
+"""A row's spacing is its distance to this many classmates, among at most so many of them."""
+
+
+@stored("projection")
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Evens out odd columns, then whitens halfway by the covariance within classes."""
+
+    centre: Vector
+    spread: Vector
+    matrix: Matrix
+
+    def __call__(self, rows: Matrix) -> Matrix:
+        # Rounded from float64, a row lands on the same point in every batch. Otherwise rounding
+        # would choose between equally near neighbours, which discrete data is full of.
+        scaled = standardize(rows, self.centre, self.spread).astype(np.float64)
+        return np.asarray(scaled @ self._double, np.float32)
+
+    def length(self, rows: Matrix) -> Vector:
+        return norms(standardize(rows, np.zeros_like(self.centre), self.spread))
+
+    @lazy
+    def _double(self) -> Matrix:
+        return self.matrix.astype(np.float64)
+
+
+@stored("space")
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The distinct training rows with their spacing, and the class means, after `project`.
+
+    `classes` spans the directions in which the class means differ, and `between` is the share of
+    the variance along each that is due to them.
+    """
+
+    project: Projection
+    references: References
+    spacing: Vector
+    classes: Whitened
+    between: Vector
+    usual_length: float
+
+    @classmethod
+    def of(cls, training: Dataset, most_rows: int) -> Self:
+        """From the training rows, which are merged into `most_rows` points if there are more."""
+        kept = kept_positions(training, most_rows)
+        rows = training.embeddings[kept] if len(kept) < len(training) else training.embeddings
+        y, distinct = training.index[kept], equal_rows(rows)[0]
+        some = np.sort(rows[:: len(rows) // 256 + 1], 0)
+        resting = some[len(some) // 2]
+        found = moments(rows, y, int(y.max()) + 1, _influence(rows, resting))
+        if len(distinct) < len(rows):
+            rows, y = rows[distinct], y[distinct]
+        spread = _column_spreads(rows, resting, found)
+        axes, gains = half_whitening(found.within / spread / spread[:, None])
+        # Turning back to the columns' own axes keeps their sizes even, which the search likes.
+        project = Projection(found.mean, spread, ((axes * gains) @ axes.T).astype(np.float32))
+        placed, lengths = Dataset({"embeddings": rows}).map(
+            lambda batch: [project(batch.embeddings), project.length(batch.embeddings)]
+        )
+        references = References(placed, kept[distinct])
+        if len(kept) < len(training):
+            references = references.absorbing(training, lambda batch: project(batch.embeddings))
+        means = project(found.means).astype(np.float64)
+        shares = np.sqrt(found.counts / found.counts.sum())[:, None]
+        _, apart, directions = np.linalg.svd(shares * means, full_matrices=False)
+        return cls(
+            project,
+            references,
+            _spacing(placed, y),
+            Whitened.of(Moments(found.counts, means, found.within), directions.T),
+            apart**2 / (1 + apart**2),
+            _usual(lengths),
+        )
+
+    def points(self, batch: Batch) -> Matrix:
+        return batch.once(self, lambda: self.project(batch.embeddings))
+
+    def nearest_point(self, batch: Batch) -> tuple[Index, Vector]:
+        """Each row's nearest point among the `references`, and the distance to it."""
+        positions, distances = self.references.search(batch, self.points(batch), 1)
+        return positions[:, 0], distances[:, 0]
+
+    @lazy
+    def floor(self) -> float:
+        """A small distance, which keeps the logarithm of every distance finite."""
+        return 0.01 * float(np.median(self.spacing))
+
+
+@dataclass(frozen=True)
+class _InSpace:
+    most_rows: int = MOST_REFERENCES
+    space: Space = learned()
+
+    needs: ClassVar = Needs.EMBEDDINGS
+
+    def fit(self, training: Dataset) -> Self:
+        spaces: dict[int, Space] = training.once(Space, dict)
+        if self.most_rows not in spaces:
+            spaces[self.most_rows] = Space.of(training, self.most_rows)
+        return replace(self, space=spaces[self.most_rows])
+
+    def nearest(self, batch: Batch) -> tuple[Index, Vector]:
+        return self.space.references.nearest(batch, self.space.points(batch))
+
+
+@stored("distance")
+@dataclass(frozen=True)
+class Distance(_InSpace):
+    """log(sqrt(s) / d): d is the distance to the nearest training row, and s that row's spacing."""
+
+    name: ClassVar = "distance"
+
+    def familiarity(self, batch: Batch) -> Vector:
+        nearest, distance = self.space.nearest_point(batch)
+        return np.asarray(
+            np.log(np.sqrt(self.space.spacing[nearest]) / (distance + self.space.floor))
+        )
+
+
+@stored("relative_distance")
+@dataclass(frozen=True)
+class RelativeDistance(_InSpace):
+    """log(|h| / d): the embedding's own length beside its distance to the nearest training row."""
+
+    name: ClassVar = "relative_distance"
+
+    def familiarity(self, batch: Batch) -> Vector:
+        space = self.space
+        length = space.project.length(batch.embeddings) + space.floor
+        share = space.nearest_point(batch)[1] / length
+        return np.asarray(-np.log(share + space.floor / space.usual_length))
+
+
+@stored("class_fit")
+@dataclass(frozen=True)
+class ClassFit(_InSpace):
+    """The Mahalanobis distance under one Gaussian over all rows, less that to the nearest class."""
+
+    name: ClassVar = "class_fit"
+
+    def familiarity(self, batch: Batch) -> Vector:
+        space, points = self.space, self.space.points(batch)
+        along = space.classes.project(points)
+        squares = np.square(along, dtype=np.float64)
+        # Near zero, a square root would magnify the rounding of this difference.
+        across = np.maximum(norms(points) ** 2 - squares.sum(1), 0) + 0.01
+        to_class = space.classes.nearest_mean(along)[1]
+        return np.asarray(
+            np.sqrt(across + squares @ (1 - space.between)) - np.sqrt(across + to_class)
+        )
+
+
+def _influence(rows: Matrix, resting: Vector) -> Vector:
+    """A weight of 1, but less for a row so wild that it would decide the covariance alone."""
+    centre = resting.astype(np.float64)
+    away = Dataset({"embeddings": rows}).values(lambda batch: norms(batch.embeddings - centre))
+    limit = _WILD * np.percentile(away, 90)
+    return np.asarray((limit / np.maximum(away, limit)) ** 2 if limit else np.ones(len(rows)))
+
+
+def _column_spreads(rows: Matrix, resting: Vector, found: Moments) -> Vector:
+    """What to divide each column by: one number for all, except for the odd ones."""
+
+    def count(part: slice) -> Matrix:
+        block = rows[part]
+        return np.array([(block != resting).sum(0), ((block == 0) | (block == 1)).sum(0)])
+
+    moved, bits = np.sum(map_blocks(count, len(rows), 4096), 0)
+    if not moved.any():
+        return np.full(len(moved), float(np.abs(found.mean).max()) or 1.0)
+    # A unit that seldom fires is narrow for that reason. It says little about the usual width,
+    # and widening it only adds noise.
+    deviation = np.sqrt(np.diag(found.total))
+    usual = np.quantile(deviation, 0.5, weights=moved, method="inverted_cdf")
+    narrow = (
+        (deviation < usual / _ODD_SCALE)
+        & (moved > len(rows) / 2)
+        & ~is_negligible(deviation, usual)
+    )
+    spread: Vector = np.where(narrow | (deviation > usual * _ODD_SCALE), deviation, usual)
+    # A table's yes-or-no column must still count beside columns in the thousands.
+    np.minimum(spread, 1, out=spread, where=(bits == len(rows)) & (moved > 0))
+    # Columns that moved only once tell how often a fresh known row will move a constant one.
+    if np.sum(moved == 1) <= 0.01 * len(rows):
+        spread[moved == 0] /= _CONSTANT_GAIN
+    return spread
+
+
+def _spacing(points: Matrix, y: Index) -> Vector:
+    """Each point's root-mean-square distance to its nearest classmates."""
+    squares = np.zeros(len(points))
+    order = np.random.default_rng(0).permutation(len(points))
+    for members in (order[own] for own in by_class(y[order]).values()):
+        if len(members) == 1:
+            continue
+        mates = points[members[:_CLASS_SAMPLE]].astype(np.float64)
+        for part in np.array_split(members, len(members) // 4096 + 1):
+            block = points[part].astype(np.float64)
+            apart = norms(block)[:, None] ** 2 + norms(mates) ** 2 - 2 * (block @ mates.T)
+            apart[part[:, None] == members[:_CLASS_SAMPLE]] = np.inf
+            count = min(_CLASSMATES, len(mates) - 1)
+            squares[part] = np.partition(apart, count - 1, 1)[:, :count].mean(1)
+    usual = _usual(squares)
+    return np.asarray(np.sqrt(np.where(squares > 0, np.maximum(squares, 1e-4 * usual), usual)))
+
+
+def _usual(sizes: Vector) -> float:
+    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
