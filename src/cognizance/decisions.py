@@ -14,7 +14,12 @@ class Fields:
     """One array per field and one entry per row. A field that does not apply is `None`."""
 
     def columns(self) -> dict[str, Array]:
-        """The fields that apply, by name."""
+        """Give the fields that apply, by name.
+
+        Example:
+            >>> list(recognizer.decide(embeddings=sevens).columns())[:2]
+            ['known', 'label']
+        """
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: array for name, array in values.items() if array is not None}
 
@@ -27,7 +32,12 @@ class Fields:
         return "\n".join([f"{type(self).__name__}(", *lines, ")"])
 
     def to_records(self) -> list[dict[str, Any]]:
-        """One dict of plain Python values per row, with `None` for NaN."""
+        """Give one dict of plain Python values for each row, with `None` for NaN.
+
+        Example:
+            >>> recognizer.decide(embeddings=sevens).to_records()[0]
+            {'known': False, 'label': None, ...}
+        """
         columns = {name: array.tolist() for name, array in self.columns().items()}
         return [
             {name: None if cell != cell else cell for name, cell in zip(columns, row, strict=True)}
@@ -35,7 +45,12 @@ class Fields:
         ]
 
     def to_arrow(self) -> Any:
-        """A `pyarrow.Table`."""
+        """Give the fields as a `pyarrow.Table`.
+
+        Example:
+            >>> recognizer.decide(embeddings=sevens).to_arrow().num_rows
+            179
+        """
         import pyarrow as pa
 
         return pa.table({name: self._arrow(name, array) for name, array in self.columns().items()})
@@ -47,12 +62,22 @@ class Fields:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def to_pandas(self) -> Any:
+        """Give the fields as a pandas frame.
+
+        Example:
+            >>> rejected = recognizer.decide(embeddings=traffic).to_pandas().query("not known")
+        """
         try:
             return self.to_arrow().to_pandas(integer_object_nulls=True)
         except ImportError as error:
             raise CognizanceError("to_pandas needs pandas: pip install pandas") from error
 
     def to_polars(self) -> Any:
+        """Give the fields as a Polars frame.
+
+        Example:
+            >>> rejected = recognizer.decide(embeddings=traffic).to_polars().filter(known=False)
+        """
         try:
             import polars
         except ImportError as error:
