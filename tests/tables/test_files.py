@@ -12,8 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cognizance import CognizanceError, Recognizer
-from cognizance.tables import ColumnOptions, decide_arrow, decide_file, read_table, table_writer
-from cognizance.tables.formats import source
+from cognizance.tables import ColumnOptions, table_writer
+from cognizance.tables.formats import text as text_files
+from cognizance.workflows.decide import decide_arrow, decide_file
+from cognizance.workflows.rows import read_table
 
 CLEAN = "id,label,embedding_0,embedding_1\n007,cat,0.5,-1.25\n008,,2,0.001\n009,dog,1e3,4\n"
 NUMBERS = [[0.5, -1.25], [2, 0.001], [1000, 4]]
@@ -55,7 +57,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(text, tmp_path):
 def test_options_name_other_columns_and_encodings(tmp_path):
     path = tmp_path / "a.csv.gz"
     path.write_bytes(gzip.compress("key,kind,x10,x9\na,café,1,2\n".encode("cp1252")))
-    with pytest.raises(CognizanceError, match="--encoding"):
+    with pytest.raises(CognizanceError, match="encoding='cp1252'"):
         read_table(path)
     table = read_table(path, None, ColumnOptions("key", "kind", "x*", encoding="cp1252"))
     assert (table.ids, table.labels, table.data["embeddings"].tolist()) == (
@@ -92,7 +94,7 @@ def test_ids_keep_their_order_across_pieces(recognizer, tmp_path_factory, ids):
             [["id", "embedding_0", "embedding_1"], *([i, 1, 2] for i in ids)]
         )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(source, "PIECE_CHARACTERS", 40)
+        patch.setattr(text_files, "BLOCK_CHARACTERS", 40)
         for form in ("csv", "jsonl", "parquet"):
             assert decide_file(recognizer, folder / "in.csv", folder / f"out.{form}").rows == len(
                 ids

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from cognizance.api import Recognizer
 from cognizance.errors import CognizanceError
-from cognizance.tables import ColumnOptions, decide_arrow, decisions_schema
+from cognizance.tables import ColumnOptions
+from cognizance.workflows.decide import decide_arrow
 
 
 class ArrowDecider:
@@ -15,7 +16,8 @@ class ArrowDecider:
 
     A `pyarrow.Table` or `RecordBatch` gives a `Table`; an iterator of them gives an iterator of
     `RecordBatch`. The columns are those of the command line, in and out. A bad row is not known,
-    and has a `problem`. `settings` are `explain=` and those of `Recognizer.decide`.
+    and has a `problem`. `settings` are `explain=`, the command line's column options, as in
+    `id_column=`, and those of `Recognizer.decide`.
     """
 
     def __init__(
@@ -23,7 +25,7 @@ class ArrowDecider:
     ) -> None:
         recognizer.require_cutoff()
         self.recognizer = recognizer
-        self.columns = columns or ColumnOptions()
+        self.columns = (columns or ColumnOptions()).taking(settings)
         self.settings = settings
 
     def __call__(self, rows: Any) -> Any:
@@ -38,10 +40,8 @@ class ArrowDecider:
 
     def schema(self, given: Any) -> Any:
         """The Arrow schema of the decisions on rows of the schema `given`."""
-        return decisions_schema(self.recognizer, given, self.columns, **self.settings)
+        return self(given.empty_table()).schema
 
     def _each(self, batches: Iterable[Any]) -> Iterator[Any]:
         for batch in batches:
-            yield from decide_arrow(
-                self.recognizer, batch, self.columns, **self.settings
-            ).to_batches()
+            yield from self(batch).to_batches()

@@ -41,9 +41,13 @@ def _decide(name: str, task: Task) -> Result:
     model = get_worker().plugins[name]
     assert isinstance(model, _Model)
     if (theirs := version("cognizance")) != model.version:
-        return f"A worker has cognizance {theirs}, not {model.version}. Install the same on all."
+        return CognizanceError(
+            f"A worker has cognizance {theirs}, not {model.version}. Install the same on all."
+        )
     if not task.staged.parent.is_dir():
-        return "A worker cannot see the output folder. Mount it there under the same path."
+        return CognizanceError(
+            "A worker cannot see the output folder. Mount it there under the same path."
+        )
     return perform(model.job(), task)
 
 
@@ -91,11 +95,11 @@ class Cluster:
         try:
             return task, future.result()
         except KilledWorker:
-            return task, "Several workers died while on it. Is memory short?"
+            return task, CognizanceError("Several workers died while on it. Is memory short?")
         except (CancelledError, OSError) as error:
             raise self._lost() from error
         except Exception as error:
-            return task, f"{type(error).__name__}: {error}"
+            return task, CognizanceError(f"{type(error).__name__}: {error}")
 
     def close(self) -> None:
         if self._client.status == "running":

@@ -19,9 +19,11 @@ from cognizance.batch.tasks import Job, Result, Task
 from cognizance.encoders.extras import needing
 from cognizance.errors import CognizanceError
 from cognizance.files import PathLike, refuse_overwriting
-from cognizance.tables import ColumnOptions, Summary, is_table
-from cognizance.tables.writing import format_of
+from cognizance.tables import ColumnOptions
+from cognizance.tables.suffixes import READ, format_of
+from cognizance.tables.writing import output_format
 from cognizance.workers import stamp
+from cognizance.workflows.decide import Tally
 
 Progress = Callable[[int, int], None]
 
@@ -36,20 +38,25 @@ class Runner(Protocol):
 class Outcome:
     """What became of each file, by its path below the input folder."""
 
-    decided: dict[str, Summary] = field(default_factory=dict)
-    skipped: dict[str, Summary] = field(default_factory=dict)
+    decided: dict[str, Tally] = field(default_factory=dict)
+    skipped: dict[str, Tally] = field(default_factory=dict)
     """Finished by an earlier run."""
-    failed: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, CognizanceError] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     """Not tables, going by their names."""
     stale: list[str] = field(default_factory=list)
     """Outputs of an earlier run whose input has since gone or failed. They are left in place."""
 
     @property
-    def summary(self) -> Summary:
+    def failed(self) -> dict[str, str]:
+        """The message of each of the `errors`."""
+        return {name: str(error) for name, error in self.errors.items()}
+
+    @property
+    def summary(self) -> Tally:
         """Of all finished files, in order of name."""
         files = self.decided | self.skipped
-        return sum((files[name] for name in sorted(files)), Summary())
+        return sum((files[name] for name in sorted(files)), Tally())
 
 
 @dataclass
@@ -79,14 +86,16 @@ def decide_folder(
 
     `source` and `output` may also be one file each. The work is done in this process, in `workers`
     others, or on the Dask cluster at `scheduler`. `progress` gets the tasks done, and in all.
-    `settings` are `explain=` and those of `Recognizer.decide`.
+    `settings` are `explain=`, the command line's column options, as in `id_column=`, and those of
+    `Recognizer.decide`.
     """
     if workers is not None and scheduler is not None:
         raise CognizanceError("Give workers for this machine or a scheduler, not both.")
     if workers is not None and workers < 1:
         raise CognizanceError(f"workers must be 1 or more; got {workers}.")
     recognizer.require_cutoff()
-    job, outcome = Job(recognizer, columns or ColumnOptions(), settings), Outcome()
+    columns = (columns or ColumnOptions()).taking(settings)
+    job, outcome = Job(recognizer, columns, settings), Outcome()
     source, output = Path(source), Path(output)
     many = source.is_dir()
     files = _files_in(source, output, outcome) if many else [_one_file(source, output)]
@@ -109,7 +118,7 @@ def decide_folder(
         if tasks := run.plan(files, key):
             with closing(runner(key)) as opened:
                 run.finish(opened, tasks, progress or (lambda done, total: None))
-        run.sweep(keep={file.key for file in files if file.name in outcome.failed})
+        run.sweep(keep={file.key for file in files if file.name in outcome.errors})
         if many:
             gone = record.outputs.keys() - outcome.decided.keys() - outcome.skipped.keys()
             outcome.stale = sorted(n for n in map(output_name, gone) if (output / n).exists())
@@ -122,12 +131,12 @@ def _files_in(source: Path, output: Path, outcome: Outcome) -> list[_File]:
     refuse_overwriting(output, source)
     # Spark's users call a folder "x.parquet"; nobody calls one "x.csv".
     if not output.is_dir() and (
-        output.exists() or (is_table(output) and output.suffix != ".parquet")
+        output.exists() or (format_of(output) and output.suffix != ".parquet")
     ):
         raise CognizanceError(f"The input is a folder, so the output must be one; got {output}.")
-    tables, outcome.ignored, outcome.failed = survey(source.resolve(), output.resolve())
+    tables, outcome.ignored, outcome.errors = survey(source.resolve(), output.resolve())
     if not tables:
-        raise CognizanceError(f"There is no .csv, .tsv, .parquet, .jsonl or .npz file in {source}.")
+        raise CognizanceError(f"There is no {READ} file in {source}.")
     files: dict[str, _File] = {}
     source, output = source.resolve(), output.resolve()
     for path in tables:
@@ -146,7 +155,7 @@ def _one_file(source: Path, output: Path) -> _File:
         raise CognizanceError(
             f"The input is a file, so {output} must be one, in a folder that exists."
         )
-    return _File(source.name, source.absolute(), output.resolve(), format_of(output))
+    return _File(source.name, source.absolute(), output.resolve(), output_format(output))
 
 
 def _refuse_foreign(files: list[_File], record: Record) -> None:
@@ -193,11 +202,11 @@ class _Run:
             task, result = runner.next_done()
             file, done = self._files[task.source], done + 1
             file.open_tasks -= 1
-            if isinstance(result, str):
-                self._outcome.failed.setdefault(file.name, result)
+            if isinstance(result, CognizanceError):
+                self._outcome.errors.setdefault(file.name, result)
             elif task.row_groups is None:
                 self._publish(file, task.staged, result)
-            elif not file.open_tasks and file.name not in self._outcome.failed:
+            elif not file.open_tasks and file.name not in self._outcome.errors:
                 runner.submit(self._last(file))
                 total += 1
 
@@ -211,9 +220,11 @@ class _Run:
         """The task that gives the whole output: a join, or the only one."""
         return Task(file.source, self._work / file.key, file.form, parts=file.parts)
 
-    def _publish(self, file: _File, staged: Path, summary: Summary) -> None:
+    def _publish(self, file: _File, staged: Path, summary: Tally) -> None:
         if stamp(file.source) != file.stamp:
-            self._outcome.failed[file.name] = "It changed while it was being read. Run again."
+            self._outcome.errors[file.name] = CognizanceError(
+                "It changed while it was being read. Run again."
+            )
             return
         try:
             file.output.parent.mkdir(parents=True, exist_ok=True)
@@ -221,7 +232,9 @@ class _Run:
                 shutil.copymode(file.output, staged)
             self._record.publish(file.name, file.key, summary, staged, file.output)
         except OSError as error:
-            self._outcome.failed[file.name] = f"Cannot write {file.output}: {error}."
+            self._outcome.errors[file.name] = CognizanceError(
+                f"Cannot write {file.output}: {error}."
+            )
             return
         self._outcome.decided[file.name] = summary
         for part in file.parts:

@@ -67,7 +67,9 @@ class Processes(Here):
             if self._deaths[task] < _TRIES:
                 self._waiting.appendleft(task)
             elif self._ever_started:
-                return task, f"Its worker died {_TRIES} times (status {status}). Is memory short?"
+                return task, CognizanceError(
+                    f"Its worker died {_TRIES} times (status {status}). Is memory short?"
+                )
             else:
                 raise CognizanceError(
                     "The workers cannot start. In a script, call decide_folder under "

@@ -8,7 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cognizance.tables import is_table
+from cognizance.errors import CognizanceError
+from cognizance.tables.suffixes import WRITTEN, format_of, is_gzipped
 
 STATE = ".cognizance"
 """The hidden folder, inside the output, that holds the record and unfinished work."""
@@ -16,14 +17,8 @@ STATE = ".cognizance"
 PART_ROWS = 100_000
 PART_BYTES = 64 << 20
 
-_FORMS = {
-    **dict.fromkeys((".parquet", ".pq", ".npz"), "parquet"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
-    **dict.fromkeys((".tsv", ".tab"), "tsv"),
-}
 
-
-def survey(folder: Path, output: Path) -> tuple[list[Path], list[str], dict[str, str]]:
+def survey(folder: Path, output: Path) -> tuple[list[Path], list[str], dict[str, CognizanceError]]:
     """The tables below `folder`, the names passed over, and the subfolders that cannot be read.
 
     Names that start with a dot or an underscore are passed over, as Spark and Arrow do.
@@ -35,7 +30,9 @@ def survey(folder: Path, output: Path) -> tuple[list[Path], list[str], dict[str,
         return Path(path).relative_to(folder).as_posix()
 
     def complain(error: OSError) -> None:
-        unreadable[name_of(error.filename)] = f"The folder cannot be read: {error.strerror}."
+        unreadable[name_of(error.filename)] = CognizanceError(
+            f"The folder cannot be read: {error.strerror}."
+        )
 
     for parent, folders, files in os.walk(folder, onerror=complain, followlinks=True):
         entries, inner = sorted(Path(parent, name) for name in folders + files), set(folders)
@@ -43,7 +40,7 @@ def survey(folder: Path, output: Path) -> tuple[list[Path], list[str], dict[str,
         for path in entries:
             if path.name.startswith(".") or path.name == "_SUCCESS":
                 continue
-            if path.name.startswith("_") or not (path.name in inner or is_table(path)):
+            if path.name.startswith("_") or not (path.name in inner or format_of(path)):
                 others.append(name_of(path))
             elif path.name not in inner:
                 tables.append(path)
@@ -55,18 +52,17 @@ def survey(folder: Path, output: Path) -> tuple[list[Path], list[str], dict[str,
 
 def output_name(name: str) -> str:
     # An .npz array cannot hold a missing label without pickle.
-    return f"{name}.parquet" if name.lower().endswith(".npz") else name
+    return f"{name}.parquet" if format_of(name) not in WRITTEN else name
 
 
 def form_of(source: Path) -> str:
-    name = source.name.lower()
-    form = _FORMS.get(Path(name.removesuffix(".gz")).suffix, "csv")
-    return f"{form}.gz" if name.endswith(".gz") else form
+    form = format_of(output_name(source.name))
+    return f"{form}{'.gz' * is_gzipped(source)}"
 
 
 def split(source: Path) -> list[range]:
     """Runs of row groups, a task's worth each; none if the file is one task."""
-    if source.suffix.lower() in (".parquet", ".pq") and source.is_file():
+    if format_of(source) == "parquet" and source.is_file():
         # A damaged file becomes one task, which says what is wrong with it.
         with suppress(pa.ArrowException, OSError), source.open("rb") as file:
             runs = list(_runs(pq.read_metadata(file)))

@@ -12,8 +12,8 @@ from safetensors import safe_open
 
 from cognizance.batch.tasks import Job
 from cognizance.errors import CognizanceError
-from cognizance.tables import Summary
 from cognizance.workers import stamp
+from cognizance.workflows.decide import Tally
 
 
 def digest(*values: object) -> str:
@@ -51,14 +51,14 @@ class Record:
             raise CognizanceError(f"Cannot use {path}: {error}. Choose another output.") from error
         self.outputs = {os.fsdecode(name): entry for name, *entry in found}
 
-    def finished(self, name: str, key: str, output: Path) -> Summary | None:
+    def finished(self, name: str, key: str, output: Path) -> Tally | None:
         """The counts of `output`, if it was made from `key` and has not been touched since."""
         match self.outputs.get(name):
             case [made_from, mark, summary] if (made_from, mark) == (key, _mark(output)):
-                return Summary(**json.loads(summary))
+                return Tally(**json.loads(summary))
         return None
 
-    def publish(self, name: str, key: str, summary: Summary, staged: Path, output: Path) -> None:
+    def publish(self, name: str, key: str, summary: Tally, staged: Path, output: Path) -> None:
         # The record goes first. If the run dies in between, the mark does not match.
         entry = os.fsencode(name), key, _mark(staged), json.dumps(asdict(summary))
         try:

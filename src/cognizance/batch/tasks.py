@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 from cognizance.api import Recognizer
 from cognizance.errors import CognizanceError
 from cognizance.files import atomic
-from cognizance.tables import ColumnOptions, Summary, decide_file, table_writer
+from cognizance.tables import ColumnOptions, table_writer
+from cognizance.workflows.decide import Tally, decide_file
 
-Result: TypeAlias = Summary | str
+Result: TypeAlias = Tally | CognizanceError
 """A task's counts, or why it failed."""
 
 
@@ -59,13 +60,15 @@ def perform(job: Job, task: Task) -> Result:
             _compress(plain, task.staged)
         return summary
     except CognizanceError as error:
-        return str(error).removeprefix(f"{task.source}: ")
+        # The outcome names the file, so take the cause as it was before its path was put in front.
+        cause = error.__cause__
+        return cause if isinstance(cause, CognizanceError) else error
     except Exception as error:  # one file's fault must not stop the others
-        return f"{type(error).__name__}: {error}"
+        return CognizanceError(f"{type(error).__name__}: {error}")
 
 
-def _join(task: Task) -> Summary:
-    summary = Summary()
+def _join(task: Task) -> Tally:
+    summary = Tally()
     with table_writer(task.staged, task.form) as write:
         for part in task.parts:
             with part.open("rb") as file:
@@ -73,7 +76,7 @@ def _join(task: Task) -> Summary:
                 for group in range(decisions.num_row_groups):
                     table = decisions.read_row_group(group, use_threads=False)
                     write(table)
-                    summary += Summary.of(table)
+                    summary += Tally.of(table)
     return summary
 
 

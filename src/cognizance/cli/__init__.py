@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from cognizance.cli import lab
-from cognizance.cli.output import REFUSED, note
+from cognizance.cli.output import REFUSED, note, worded
 from cognizance.errors import CognizanceError
 
 COMMANDS = (
@@ -54,7 +54,7 @@ def run(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="cognizance")
         except (CognizanceError, OSError, MemoryError) as error:
-            note(f"Error: {str(error) or 'out of memory'}")
+            note(f"Error: {worded(error) or 'out of memory'}")
             sys.exit(REFUSED)
 
 

@@ -33,12 +33,12 @@ def command(
     The score changes only if rows left out show a gain. The promise holds either way.
     """
     from cognizance.files import refuse_overwriting
-    from cognizance.tables import read_table
+    from cognizance.workflows.traffic import adapt_to_file
 
     refuse_overwriting(output, model, traffic)
     recognizer = options.load_model(model)
     with progress_bar("Adapting"):
-        recognizer.adapt(**read_table(traffic, recognizer, columns, labels="ignored").data)
+        adapt_to_file(recognizer, traffic, columns)
     recognizer.save(output)
     about = recognizer.describe()
     if as_json:

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cognizance.cli import decide_many, options
-from cognizance.cli.output import INVALID_ROWS, counted, note, print_json, progress_bar
+from cognizance.cli.output import INVALID_ROWS, note, print_json, progress_bar
 from cognizance.cli.penalties import PenaltiesOption, read_penalties
 from cognizance.errors import CognizanceError
+from cognizance.wording import counted
 
 if TYPE_CHECKING:
-    from cognizance.tables import ColumnOptions, Summary
+    from cognizance.tables import ColumnOptions
+    from cognizance.workflows.decide import Tally
 
 
 @options.with_columns
@@ -56,7 +58,7 @@ def command(
     file is reported and the rest finish; the exit status is then 4.
     """
     from cognizance.files import refuse_overwriting
-    from cognizance.tables import decide_file, decide_texts
+    from cognizance.workflows.decide import decide_file, decide_texts
 
     if (source is None) == (not text):
         raise CognizanceError("Give either INPUT or --text.")
@@ -93,7 +95,7 @@ def command(
     return report(summary, output, as_json)
 
 
-def report(summary: "Summary", output: Path | None, as_json: bool) -> None:
+def report(summary: "Tally", output: Path | None, as_json: bool) -> None:
     """Say how it went, and end with the exit status that says the same."""
     if as_json and output:
         print_json({"rows": summary.rows, **asdict(summary), "output": str(output)})

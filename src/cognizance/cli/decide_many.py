@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cognizance.cli.output import INVALID_ROWS, counted, note, print_json, progress_bar
+from cognizance.cli.output import INVALID_ROWS, note, print_json, progress_bar, worded
 from cognizance.errors import CognizanceError
+from cognizance.wording import counted
 
 if TYPE_CHECKING:
     from cognizance.api import Recognizer
@@ -69,8 +70,8 @@ def run(
             "Invalid rows are kept as not known, with the cause in their problem column. The first "
             f"is row {finished[name].first_invalid_row:,} of {name}: {summary.first_problem}."
         )
-    for name, why in sorted(outcome.failed.items()):
-        note(f"Failed: {name}: {why}")
+    for name in sorted(outcome.errors):
+        note(f"Failed: {name}: {worded(outcome.errors[name])}")
     if outcome.stale:
         note(
             f"Left from an earlier run, and not counted, since their input has gone or failed: "
@@ -85,7 +86,7 @@ def _counts(outcome: "Outcome") -> dict[str, Any]:
     return {name: getattr(summary, name) for name in ("rows", "known", "unknown", "invalid")} | {
         "files_decided": len(outcome.decided),
         "files_skipped": len(outcome.skipped),
-        "failed": outcome.failed,
+        "failed": {name: worded(error) for name, error in outcome.errors.items()},
         "ignored": outcome.ignored,
         "stale": outcome.stale,
     }

@@ -1,7 +1,7 @@
 """`cognizance discover`: group the rejected rows into candidate classes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,8 +11,7 @@ from cognizance.cli.output import note, print_json, progress_bar, say
 from cognizance.errors import CognizanceError
 
 if TYPE_CHECKING:
-    from cognizance.tables import ColumnOptions, Table
-    from cognizance.traffic.discovery import Discovery
+    from cognizance.tables import ColumnOptions
 
 MinSize = Annotated[int, typer.Option(min=1, help="The fewest rows in a group.")]
 
@@ -40,7 +39,7 @@ def command(
     Rows without an id are named by their number, counted from 1.
     """
     from cognizance.files import refuse_overwriting
-    from cognizance.tables import read_table
+    from cognizance.workflows.traffic import discover_in_file
 
     for target in filter(None, (output, report)):
         refuse_overwriting(target, model, traffic)
@@ -48,11 +47,9 @@ def command(
         raise CognizanceError(f"-o and --report are both {output}. Choose two paths.")
     recognizer = options.load_model(model)
     with progress_bar("Grouping"):
-        table = read_table(traffic, recognizer, columns, labels="ignored")
-        ids = table.ids or range(1, len(table) + 1)
-        found = recognizer.discover(**table.data, ids=ids, min_size=min_size, examples=examples)
-    if output:
-        _write_rows(found, table, output)
+        found = discover_in_file(
+            recognizer, traffic, output, columns, min_size=min_size, examples=examples
+        )
     if report:
         from cognizance.report import page
 
@@ -70,18 +67,3 @@ def command(
         note(f"To teach one: cognizance add-class {model} NAME {traffic} --group 0 -o NEW_MODEL")
     for target in filter(None, (output, report)):
         note(f"Wrote {target}.")
-
-
-def _write_rows(found: "Discovery", table: "Table", output: Path) -> None:
-    import numpy as np
-    import pyarrow as pa
-
-    from cognizance.tables import table_writer
-
-    rows = np.concatenate([np.zeros(0, np.intp), *(group.rows for group in found.groups)])
-    sizes = [group.size for group in found.groups]
-    columns: dict[str, Any] = {"group": np.repeat(np.arange(len(sizes)), sizes), "row": rows + 1}
-    if table.id_column is not None:
-        columns["id"] = table.id_column.take(rows)
-    with table_writer(output) as write:
-        write(pa.table(columns))

@@ -1,7 +1,7 @@
 """`cognizance evaluate`: judge a recognizer on labelled test rows."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,7 +9,7 @@ from cognizance.cli import options
 from cognizance.cli.output import INVALID_ROWS, note, print_json, progress_bar, say
 
 if TYPE_CHECKING:
-    from cognizance.tables import ColumnOptions, Table
+    from cognizance.tables import ColumnOptions
 
 
 @options.with_columns
@@ -49,18 +49,15 @@ def command(
     """
     from cognizance.files import refuse_overwriting
     from cognizance.report.evaluation import evaluate
-    from cognizance.tables import read_chunks, read_table
+    from cognizance.workflows.evaluate import evaluation_arguments
 
     if report:
         refuse_overwriting(report, model, test, train)
     recognizer = options.load_model(model, false_rejection, confidence, per_class)
     with progress_bar("Reading") as update:
-        arguments = _joined(list(read_chunks(test, recognizer, columns, labels="required")))
-        if train:
-            table = read_table(train, recognizer, columns)
-            arguments["train"] = {**table.data, "labels": table.labels}
+        arguments = evaluation_arguments(recognizer, test, train, columns)
         update("Comparing scorers" if compare or train else "Evaluating", None)
-        result = evaluate(recognizer, compare=compare, keep_invalid=True, **arguments)
+        result = evaluate(recognizer, compare=compare, **arguments)
     # The figures come first, so that a report that cannot be written does not cost them.
     if as_json:
         print_json(result.to_dict())
@@ -73,16 +70,3 @@ def command(
         note(f"Wrote {report}.")
     if result.invalid_rows:
         raise typer.Exit(INVALID_ROWS)
-
-
-def _joined(chunks: "list[Table]") -> dict[str, Any]:
-    """The arguments for a whole file, bad rows included."""
-    import numpy as np
-
-    def join(parts: list[Any]) -> Any:
-        if isinstance(parts[0], np.ndarray):
-            return np.concatenate(parts)
-        return None if parts[0] is None else [cell for part in parts for cell in part]
-
-    columns = [{**chunk.data, "labels": chunk.labels, "ids": chunk.ids} for chunk in chunks]
-    return {name: join([part.pop(name) for part in columns]) for name in list(columns[0])}

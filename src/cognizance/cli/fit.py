@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cognizance.cli import options
-from cognizance.cli.output import counted, print_json, progress_bar, say
+from cognizance.cli.output import print_json, progress_bar, say
 from cognizance.errors import CognizanceError
+from cognizance.wording import counted
 
 if TYPE_CHECKING:
     from cognizance.tables import ColumnOptions
@@ -72,7 +73,7 @@ def command(
     """
     from cognizance.files import check_output
     from cognizance.scorers import Cognizance
-    from cognizance.tables import fit_tables
+    from cognizance.workflows.fit import fit_tables
 
     check_output(output, train, calibration, head)
     if g is not None and scorer != "cognizance":

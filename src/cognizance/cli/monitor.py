@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cognizance.cli import options
-from cognizance.cli.output import INVALID_ROWS, counted, note, print_json, progress_bar, say
-from cognizance.errors import CognizanceError
+from cognizance.cli.output import INVALID_ROWS, note, print_json, progress_bar, say
+from cognizance.wording import counted
 
 if TYPE_CHECKING:
     from cognizance.tables import ColumnOptions
@@ -46,8 +46,7 @@ def command(
 ) -> None:
     """Raise an alarm when rejections rise above their usual rate; the exit status is then 4."""
     from cognizance.files import refuse_overwriting
-    from cognizance.tables import read_chunks
-    from cognizance.traffic.monitor import Monitor
+    from cognizance.workflows.traffic import monitor_file
 
     if state:
         refuse_overwriting(state, model, traffic)
@@ -57,25 +56,9 @@ def command(
         "false_alarm": false_alarm and options.share(false_alarm, "--false-alarm"),
     }
     recognizer = options.load_model(model)
-    earlier = Monitor.load(state) if state and state.exists() else None
-    settings = {name: getattr(earlier, name) for name in given} if earlier else {}
-    given = {name: value for name, value in given.items() if value is not None}
-    monitor = Monitor(recognizer, **settings | given)
-    if earlier and not reset:
-        if settings != settings | given:
-            kept = ", ".join(f"--{name.replace('_', '-')} {settings[name]}" for name in settings)
-            raise CognizanceError(f"{state} was started with {kept}. Add --reset to change that.")
-        monitor = earlier
-
-    invalid = 0
     with progress_bar("Monitoring") as update:
-        for chunk in read_chunks(traffic, recognizer, columns):
-            before = monitor.rows
-            monitor.update(recognizer.decide(**chunk.data, keep_invalid=True))
-            invalid += len(chunk) - (monitor.rows - before)
-            update(f"Counted {monitor.rows:,} rows", chunk.done)
-    if state:
-        monitor.save(state)
+        given["progress"] = lambda rows, done: update(f"Counted {rows:,} rows", done)
+        monitor, invalid = monitor_file(recognizer, traffic, state, columns, reset=reset, **given)
     if as_json:
         print_json(monitor.describe() | {"invalid": invalid})
     else:

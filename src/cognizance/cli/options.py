@@ -92,16 +92,17 @@ def load_model(
 
 _SEVERAL = "a list column, a prefix, a pattern such as 'x*', or names with commas."
 _COLUMN_OPTIONS = {
-    "id": ("--id-column", "NAME", "The column of row ids.", "id"),
-    "label": ("--label-column", "NAME", "The column of labels.", "label"),
-    "text": ("--text-column", "NAME", "The column of raw texts.", "the model's, or text"),
-    "embeddings": ("--embedding-columns", "NAMES", f"The embeddings: {_SEVERAL}", "embedding"),
-    "logits": ("--logit-columns", "NAMES", "The logits, likewise.", "logit"),
-    "probabilities": ("--probability-columns", "NAMES", "In place of logits.", "probability"),
-    "encoding": ("--encoding", "NAME", "The encoding of a text file.", "utf-8"),
-    "decimal": ("--decimal", "MARK", "The decimal mark in CSV or TSV: . or ,", "as found"),
+    "id_column": ("NAME", "The column of row ids.", "id"),
+    "label_column": ("NAME", "The column of labels.", "label"),
+    "group_column": ("NAME", "Rows that belong together: one speaker, camera or author.", "none"),
+    "text_column": ("NAME", "The column of raw texts.", "text"),
+    "embedding_columns": ("NAMES", f"The embeddings: {_SEVERAL}", "embedding"),
+    "logit_columns": ("NAMES", "The logits, likewise.", "logit"),
+    "probability_columns": ("NAMES", "In place of logits.", "probability"),
+    "encoding": ("NAME", "The encoding of a text file.", "utf-8"),
+    "decimal": ("MARK", "The decimal mark in CSV or TSV: . or ,", "as found"),
 }
-"""For each field of `ColumnOptions`: its flag, placeholder, help and default."""
+"""For each keyword that `ColumnOptions` takes: its placeholder, help and default."""
 
 
 def with_columns(command: Callable[..., None]) -> Callable[..., None]:
@@ -111,17 +112,18 @@ def with_columns(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(**arguments: Any) -> None:
         from cognizance.tables import ColumnOptions
 
-        fields = {field: arguments.pop(f"column_{field}") for field in _COLUMN_OPTIONS}
-        command(**arguments, columns=ColumnOptions(**fields))
+        columns = ColumnOptions().taking(arguments)
+        command(**arguments, columns=columns)
 
     parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "columns"]
-    for field, (flag, metavar, text, usual) in _COLUMN_OPTIONS.items():
+    for name, (metavar, text, usual) in _COLUMN_OPTIONS.items():
+        flag = f"--{name.replace('_', '-')}"
         option = typer.Option(
             flag, metavar=metavar, help=text, show_default=usual, rich_help_panel="Columns"
         )
         parameters.append(
             inspect.Parameter(
-                f"column_{field}",
+                name,
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
                 annotation=Annotated[str | None, option],

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,10 +10,14 @@ from typing import Any
 
 import typer
 
+from cognizance.errors import OptionError
+
 REFUSED = 2
 INVALID_ROWS = 3
 """Exit status of a command that finished, but met rows that it could not judge."""
 
+_FLAGS = {"groups": "--group-column"}
+"""The flags that are not named after the argument in Python."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -33,8 +38,17 @@ def print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+def worded(error: BaseException) -> str:
+    """The message, with each option that it names spelled as a flag."""
+    return error.worded(_flag) if isinstance(error, OptionError) else str(error)
+
+
+def _flag(name: str, value: Any) -> str:
+    flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+    if value is None or value is True:
+        return flag
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return f"{flag}={shlex.quote(text)}"
 
 
 @contextmanager

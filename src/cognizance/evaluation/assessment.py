@@ -17,10 +17,11 @@ from cognizance.evaluation import comparison, mistakes, promise, reuse
 from cognizance.evaluation.estimates import Estimate
 from cognizance.evaluation.metrics import ClassMetrics, Metrics, Outcomes, measure, per_class
 from cognizance.evaluation.promise import Check, Step
-from cognizance.evaluation.truth import OtherLabel, Truth, counted, note_on
+from cognizance.evaluation.truth import OtherLabel, Truth, note_on
 from cognizance.lazy import lazy
 from cognizance.recognizer.decide import decide, results_of
 from cognizance.recognizer.model import Calibrated
+from cognizance.wording import counted
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -11,6 +11,7 @@ from cognizance.data.labels import UNKNOWN, Label, cells, positions_of, text_of
 from cognizance.data.numbers import is_missing
 from cognizance.errors import CognizanceError
 from cognizance.evaluation.estimates import Estimate, shares
+from cognizance.wording import counted
 
 _NAMED = 8
 
@@ -101,7 +102,3 @@ def note_on(others: list[OtherLabel], classes: list[Label]) -> str:
         f"Counted as unknown: {counted(sum(other.rows for other in others), 'row')} with "
         f"{counted(len(others), 'label')} that the recognizer has no class for: {listed}{more}."
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,7 +1,6 @@
 """A loaded, warm model, and the work of answering one request with it."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,15 +16,13 @@ from cognizance.errors import CognizanceError
 from cognizance.serve.arrow_bodies import read_arrow, write_arrow
 from cognizance.serve.json_bodies import Inputs, read_json
 from cognizance.serve.settings import Limits, Refusal
-from cognizance.tables import from_arrow
-from cognizance.tables.deciding import decide_table
 from cognizance.tables.matrices import is_text
 from cognizance.workers import stamp
+from cognizance.workflows.decide import decide_chunk
+from cognizance.workflows.rows import from_arrow
 
 JSON = "application/json"
 ARROW = "application/vnd.apache.arrow.stream"
-_OPTION_HINT = re.compile(r", or name yours with --[\w-]+| (Choose|Name [\w ]+) with --[\w-]+\.")
-"""Advice on command-line options, which a caller cannot give."""
 
 
 class Form(NamedTuple):
@@ -119,12 +116,12 @@ class Served:
         try:
             table = from_arrow(batch, self.recognizer)
         except CognizanceError as error:
-            raise Refusal(422, _OPTION_HINT.sub("", str(error))) from None
+            raise Refusal(422, getattr(error, "cause", str(error))) from None
         except pa.ArrowException:
             raise Refusal(422, "A column has an Arrow type that cannot be converted.") from None
         if form.wanted == JSON and table.id_column is not None and not _fits_json(table.id_column):
             raise Refusal(422, "JSON cannot hold ids of this type. Accept Arrow, or send text.")
-        decisions = decide_table(self.recognizer, table)
+        decisions = decide_chunk(self.recognizer, table)
         valid = decisions["problem"].is_null().to_numpy()
         if not form.keep_invalid:
             # After a colon, a problem quotes its cell.

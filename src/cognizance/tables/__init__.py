@@ -1,30 +1,17 @@
-"""Tables in files and in Arrow: rows for a recognizer in, decisions out."""
+"""Tables in files and in Arrow: their formats, which column holds what, and writing them."""
 
-from cognizance.tables.columns import ColumnOptions
-from cognizance.tables.deciding import (
-    Summary,
-    decide_arrow,
-    decide_file,
-    decide_texts,
-    decisions_schema,
-)
-from cognizance.tables.fitting import fit_tables
-from cognizance.tables.formats import is_table
-from cognizance.tables.reading import Table, from_arrow, read_chunks, read_table
+from cognizance.tables.chunks import Chunk, Decoder, joined
+from cognizance.tables.formats import blaming, read_chunks
+from cognizance.tables.options import ColumnOptions, Wanted
 from cognizance.tables.writing import table_writer
 
 __all__ = [
+    "Chunk",
     "ColumnOptions",
-    "Summary",
-    "Table",
-    "decide_arrow",
-    "decide_file",
-    "decide_texts",
-    "decisions_schema",
-    "fit_tables",
-    "from_arrow",
-    "is_table",
+    "Decoder",
+    "Wanted",
+    "blaming",
+    "joined",
     "read_chunks",
-    "read_table",
     "table_writer",
 ]

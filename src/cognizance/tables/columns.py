@@ -1,50 +1,30 @@
 """Which of a table's columns hold what. Names match whatever their case and padding."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import TypeVar
 
-from cognizance.data.columns import CLASS_PREFIX
+from cognizance.data.columns import CLASS_PREFIX, positions_by_name
 from cognizance.data.labels import Label, listing, text_of
-from cognizance.data.layout import Layout
 from cognizance.data.numbers import column_numbers, natural_order
-from cognizance.errors import CognizanceError
-
-T = TypeVar("T")
+from cognizance.errors import CognizanceError, OptionError
+from cognizance.tables.options import OPTION_NAMES, ColumnOptions, Wanted
 
 _SINGULAR = {"embeddings": "embedding", "logits": "logit", "probabilities": "probability"}
 _USUAL = re.compile(r"ids?|labels?|texts?|embedding(s|[_ ]?\d+)?|(logits?|probabilit(y|ies))(_.+)?")
 _ROW_INDEX = re.compile(r"|index|unnamed: \d+|__index_level_\d+__")
 
 
-@dataclass(frozen=True)
-class ColumnOptions:
-    """How a table departs from the usual names and spelling.
-
-    `embeddings`, `logits` and `probabilities` each take a list column's name, the prefix of several
-    columns, a pattern such as `x*`, or names separated by commas.
-    """
-
-    id: str | None = None
-    label: str | None = None
-    embeddings: str | None = None
-    logits: str | None = None
-    probabilities: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    text: str | None = None
-
-    def count_expected(self, names: Sequence[str]) -> int:
-        """How many of these are names that a header would hold."""
-        given = [self.id, self.label, self.text, self.embeddings, self.logits, self.probabilities]
-        own = {key(name) for option in given if option for name in option.split(",")}
-        return sum(name in own or bool(_USUAL.fullmatch(name)) for name in map(key, names))
+def count_expected(names: Sequence[str], options: ColumnOptions) -> int:
+    """How many of these are names that a header would hold."""
+    own = {key(name) for option in vars(options).values() if option for name in option.split(",")}
+    return sum(name in own or bool(_USUAL.fullmatch(name)) for name in map(key, names))
 
 
 @dataclass(frozen=True)
-class Group:
+class MatrixColumns:
     """The columns behind one argument of the recognizer, in the order that it takes them."""
 
     argument: str
@@ -59,62 +39,97 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Binding:
     """The columns to read, spelled as in the table."""
 
-    groups: tuple[Group, ...]
-    id: str | None
-    label: str | None
-    raw: tuple[str, str] | None = None
-    """In place of `groups`: "texts" or "images", and the column that holds them."""
+    roles: dict[str, str]
+    """The column of each of "id", "label", "group" and "text" or "image" that is read."""
+    matrices: tuple[MatrixColumns, ...] = ()
+    classes: Sequence[Label] | None = None
+    """The file's own list of class names."""
+
+    @property
+    def raw(self) -> str | None:
+        """In place of `matrices`: "texts" or "images", as the recognizer's argument is called."""
+        return next((f"{role}s" for role in ("text", "image") if role in self.roles), None)
 
     @property
     def number_columns(self) -> list[str]:
-        return [name for group in self.groups for name in group.names]
+        return [name for matrix in self.matrices for name in matrix.names]
 
     @property
     def text_columns(self) -> list[str]:
-        names = self.id, self.label, self.raw[1] if self.raw else None
-        return list(dict.fromkeys(name for name in names if name is not None))
+        return list(dict.fromkeys(self.roles.values()))
+
+    @property
+    def columns(self) -> list[str]:
+        return self.text_columns + self.number_columns
 
 
 def key(name: str) -> str:
     return name.strip().casefold()
 
 
-def plan_of(
+def bind(
     names: Sequence[str],
     options: ColumnOptions,
-    layout: Layout | None,
-    *,
-    labels: bool,
+    wanted: Wanted,
     classes: Sequence[Label] | None = None,
-) -> Plan:
-    """Find the columns that `layout` takes, or all there are. `classes` is the file's own list."""
-    id_, label = one_column(names, options.id, "id"), one_column(names, options.label, "label")
-    free = [name for name in names if name not in (id_, label)]
-    groups = []
-    if layout is None or layout.logits:
-        groups += _logits(free, options, layout, classes)
-    if layout is None or layout.embeddings:
-        taken = {name for group in groups for name in group.names}
-        groups += _embeddings([name for name in free if name not in taken], options, layout)
-    plan = Plan(tuple(groups), id_, label if labels else None)
-    if not groups:
-        raise _lacking("embeddings", names, or_text=True)
-    seen = [name.strip() for name in names]
-    if len(set(seen)) < len(seen):
-        for name in plan.number_columns + plan.text_columns:
-            if seen.count(name.strip()) > 1:
-                raise CognizanceError(f"Two columns are named {name.strip()!r}. Rename one.")
-    return plan
+) -> Binding:
+    """Find the wanted columns among `names`. `classes` is the file's own list."""
+    found = {
+        "id": _one_column(names, options.id, "id"),
+        "label": _one_column(names, options.label, "label"),
+        "group": options.group and _one_column(names, options.group, "group"),
+        "text": _text_column(names, options, wanted),
+    }
+    roles = {role: name for role, name in found.items() if name is not None}
+    free = [name for name in names if name not in roles.values()]
+    matrices = []
+    if "text" not in roles:
+        if wanted.logits or not wanted.fitted:
+            matrices += _logits(free, options, wanted, classes)
+        if wanted.embeddings or not wanted.fitted:
+            taken = {name for matrix in matrices for name in matrix.names}
+            matrices += _embeddings([name for name in free if name not in taken], options, wanted)
+        if not matrices:
+            raise _lacking("embeddings", names, or_text=True)
+    binding = Binding(roles, tuple(matrices), classes)
+    uses = Counter(map(str.strip, names))
+    if twice := [name for name in map(str.strip, binding.columns) if uses[name] > 1]:
+        raise CognizanceError(f"Two columns are named {twice[0]!r}. Rename one.")
+    return binding
 
 
-def has_numbers(names: Sequence[str], options: ColumnOptions) -> bool:
-    return any(_find(names, argument, getattr(options, argument)) for argument in _SINGULAR)
+def require_raw(kind: str, wanted: Wanted) -> None:
+    """Refuse texts or images for a recognizer that takes something else."""
+    if wanted.fitted and wanted.raw != kind:
+        raise CognizanceError(f"This model takes {wanted.raw or 'a table of numbers'}, not {kind}.")
 
 
-def one_column(names: Sequence[str], option: str | None, usual: str) -> str | None:
+def _text_column(names: Sequence[str], options: ColumnOptions, wanted: Wanted) -> str | None:
+    """The column of raw texts, or `None` where numbers are to be read."""
+
+    def has_numbers() -> bool:
+        return any(_find(names, argument, getattr(options, argument)) for argument in _SINGULAR)
+
+    if options.text:
+        require_raw("texts", wanted)
+        return _one_column(names, options.text, "text")
+    if wanted.raw != "texts":
+        return None if wanted.fitted or has_numbers() else _one_column(names, None, "text")
+    usual = wanted.remembered.get("text", "text")
+    column = _one_column(names, usual if key(usual) in map(key, names) else None, "text")
+    if column is None and not (wanted.fitted and has_numbers()):
+        raise OptionError(
+            f"There is no column {usual!r} among {listing(names, 8)}.",
+            "Name the one that holds the texts with {text_column}.",
+            text_column=None,
+        )
+    return column
+
+
+def _one_column(names: Sequence[str], option: str | None, usual: str) -> str | None:
     for wanted in [option] if option else [usual, f"{usual}s"]:
         found = [name for name in names if name == wanted]
         found = found or [name for name in names if key(name) == key(wanted)]
@@ -137,9 +152,10 @@ def _find(names: Sequence[str], argument: str, option: str | None) -> dict[str, 
     whole = {name: "" for name in names if key(name) in ([stem] if option else [stem, argument])}
     several = {name: found[1] for name in names if (found := pattern.fullmatch(name.strip()))}
     if not option and (len(whole) > 1 or (whole and several)):
-        raise CognizanceError(
-            f"The {argument} could be in {listing([*whole, *several], 2)} Choose with "
-            f"--{_SINGULAR[argument]}-columns."
+        raise OptionError(
+            f"The {argument} could be in {listing([*whole, *several], 2)}",
+            f"Choose with {{{OPTION_NAMES[argument]}}}.",
+            **{OPTION_NAMES[argument]: None},
         )
     if whole or several or not option:
         return whole or several
@@ -157,28 +173,29 @@ def _find(names: Sequence[str], argument: str, option: str | None) -> dict[str, 
     return {name: re.sub(f"(?i)^{prefix}", "", name.strip()) for name in chosen}
 
 
-def _embeddings(names: Sequence[str], options: ColumnOptions, layout: Layout | None) -> list[Group]:
+def _embeddings(
+    names: Sequence[str], options: ColumnOptions, wanted: Wanted
+) -> list[MatrixColumns]:
     found = _numerical(list(_find(names, "embeddings", options.embeddings)))
-    if layout is None or layout.embeddings is None:
-        return [Group("embeddings", found)] if found else []
-    wanted = layout.embeddings
-    remembered = matching(wanted.names or (), names, names)
+    if (shape := wanted.embeddings) is None:
+        return [MatrixColumns("embeddings", found)] if found else []
+    remembered = _as_spelled(shape.names, names)
     if remembered and (not found or not (options.embeddings or set(remembered) <= set(found))):
         found = remembered
-    if not found and wanted.names and set(map(key, wanted.names)) & set(map(key, names)):
-        raise _missing(wanted.names, names)
+    if not found and shape.names and set(map(key, shape.names)) & set(map(key, names)):
+        raise _missing(shape.names, names)
     if not found:
         raise _lacking("embeddings", names)
     if len(found) > 1:
-        _check_width("embeddings", found, wanted.width)
-        found = _ordered(found, wanted.names)
-    return [Group("embeddings", found, None, wanted.width, wanted.single)]
+        check_width("embeddings", len(found), shape.width)
+        found = _ordered(found, shape.names)
+    return [MatrixColumns("embeddings", found, None, shape.width, shape.single)]
 
 
 def _ordered(found: tuple[str, ...], wanted: tuple[str, ...] | None) -> tuple[str, ...]:
     numbers = _numbers(found)
     if wanted is not None:
-        if same := matching(wanted, found, found):
+        if same := _as_spelled(wanted, found):
             return same
         if numbers is None or numbers != _numbers(wanted):
             raise _missing(wanted, found)
@@ -190,73 +207,60 @@ def _ordered(found: tuple[str, ...], wanted: tuple[str, ...] | None) -> tuple[st
 
 
 def _logits(
-    names: Sequence[str],
-    options: ColumnOptions,
-    layout: Layout | None,
-    classes: Sequence[Label] | None,
-) -> list[Group]:
+    names: Sequence[str], options: ColumnOptions, wanted: Wanted, classes: Sequence[Label] | None
+) -> list[MatrixColumns]:
     if options.logits and options.probabilities:
-        raise CognizanceError("Give --logit-columns or --probability-columns, not both.")
-    arguments = ["logits", "probabilities"]
-    if options.probabilities or (layout and layout.kind == "probabilities" and not options.logits):
+        raise OptionError(
+            "The scores are named twice.",
+            "Give {logit_columns} or {probability_columns}, not both.",
+            logit_columns=None,
+            probability_columns=None,
+        )
+    arguments, shape = ["logits", "probabilities"], wanted.logits
+    if options.probabilities or (wanted.probabilities and not options.logits):
         arguments.reverse()
-    wanted = layout and layout.logits
     for argument in arguments:
         if found := _find(names, argument, getattr(options, argument)):
             break
     else:
-        if not wanted:
+        if not shape:
             return []
         argument = arguments[0]
-        found = {n: _class_of(n) for n in matching(wanted.names or (), names, names) or ()}
-        if not found:
+        if not (found := {name: _class_of(name) for name in _as_spelled(shape.names, names)}):
             raise _lacking(argument, names)
     columns = _numerical(list(found))
-    named = tuple(map(text_of, classes)) if classes and len(columns) == 1 else None
-    group = Group(
-        argument, columns, tuple(map(found.__getitem__, columns)) if columns[1:] else named
+    listed = tuple(map(text_of, classes)) if classes and len(columns) == 1 else None
+    named = tuple(found[name] for name in columns) if columns[1:] else listed
+    if not shape:
+        return [MatrixColumns(argument, columns, named)]
+    matrix = MatrixColumns(
+        argument, columns, named, shape.width, shape.single and argument == "logits"
     )
-    if layout is None or not wanted:
-        return [group]
-    group = replace(group, width=wanted.width, single=wanted.single and argument == "logits")
-    if group.classes is None or (wanted.width == 1 and named):
-        return [group]
-    _check_width(argument, group.classes, wanted.width)
-    order = _class_order(group, layout)
-    if named:
-        return [replace(group, order=order)]
-    return [replace(group, names=tuple(columns[at] for at in order))]
-
-
-def _class_order(group: Group, layout: Layout) -> tuple[int, ...]:
-    assert group.classes is not None
-    assert layout.logits is not None
-    positions = range(len(group.classes))
-    classes = [text_of(name) for name in layout.classes]
-    remembered = [_class_of(name) for name in layout.logits.names or ()]
-    for wanted, given in ((remembered, group.names), (remembered, group.classes)):
-        if len(given) == len(positions) and (order := matching(wanted, given, positions)):
-            return order
-    for wanted in (classes, list(map(str, positions))):
-        if order := matching(wanted, group.classes, positions):
-            return order
-    raise _missing([f"{_SINGULAR[group.argument]}_{name}" for name in classes], group.names)
+    if named is None or (shape.width == 1 and listed):
+        return [matrix]
+    check_width(argument, len(named), shape.width)
+    remembered = [_class_of(name) for name in shape.names or ()]
+    own = [text_of(name) for name in wanted.classes]
+    order = (
+        positions_by_name(remembered, columns)
+        or positions_by_name(remembered, named)
+        or positions_by_name(own, named)
+        or positions_by_name([str(at) for at in range(len(named))], named)
+    )
+    if order is None:
+        raise _missing([f"{_SINGULAR[argument]}_{name}" for name in own], columns)
+    if listed:
+        return [replace(matrix, order=order)]
+    return [replace(matrix, names=tuple(columns[at] for at in order))]
 
 
 def _class_of(column: str) -> str:
     return CLASS_PREFIX.sub("", column.strip())
 
 
-def matching(
-    wanted: Sequence[str], names: Sequence[str], values: Sequence[T]
-) -> tuple[T, ...] | None:
-    """The value of each wanted name, ignoring case only where that leaves no doubt."""
-    for spell in (str.strip, key):
-        known = dict(zip(map(spell, names), values, strict=True))
-        spelled = list(map(spell, wanted))
-        if wanted and len(set(spelled)) == len(spelled) and known.keys() >= set(spelled):
-            return tuple(known[name] for name in spelled)
-    return None
+def _as_spelled(wanted: Sequence[str] | None, names: Sequence[str]) -> tuple[str, ...]:
+    """The wanted names as the table spells them; none unless it has them all."""
+    return tuple(names[at] for at in positions_by_name(wanted or (), names) or ())
 
 
 def _numerical(names: Sequence[str]) -> tuple[str, ...]:
@@ -270,15 +274,11 @@ def _numbers(names: Sequence[str]) -> list[int] | None:
     return column_numbers(list(map(key, names)))
 
 
-def _check_width(argument: str, names: Sequence[str], width: int) -> None:
-    if len(names) != width:
-        raise wrong_width(argument, len(names), width)
-
-
-def wrong_width(argument: str, found: int, width: int) -> CognizanceError:
-    return CognizanceError(
-        f"The {argument} have {found} columns, but the recognizer was made with {width}."
-    )
+def check_width(argument: str, found: int, width: int) -> None:
+    if found != width:
+        raise CognizanceError(
+            f"The {argument} have {found} columns, but the recognizer was made with {width}."
+        )
 
 
 def _missing(wanted: Sequence[str], names: Sequence[str]) -> CognizanceError:
@@ -293,8 +293,9 @@ def _missing(wanted: Sequence[str], names: Sequence[str]) -> CognizanceError:
 def _lacking(argument: str, names: Sequence[str], *, or_text: bool = False) -> CognizanceError:
     stem = _SINGULAR[argument]
     several = "embedding_0, embedding_1, ..." if stem == "embedding" else f"{stem}_<class>"
-    return CognizanceError(
+    return OptionError(
         f"There are no {argument} among the columns {listing(names, 8) or '(none)'}. Call them "
-        f"{several} or {argument} (one list a row), or name yours with --{stem}-columns."
-        + (" For raw text, give --text-column." if or_text else "")
+        f"{several} or {argument} (one list a row).",
+        f"Or name yours with {{{stem}_columns}}." + " For raw text, give {text_column}." * or_text,
+        **{f"{stem}_columns": None, "text_column": None},
     )

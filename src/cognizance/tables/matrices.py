@@ -9,33 +9,33 @@ import pyarrow.compute as pc
 from cognizance.arrays import Array, Matrix
 from cognizance.data.dataset import Problems
 from cognizance.errors import CognizanceError
-from cognizance.tables.columns import Group
+from cognizance.tables.columns import MatrixColumns
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 
 
-def matrix(table: Any, group: Group, width: int) -> tuple[Matrix, Problems]:
-    """The group's columns of a `pyarrow.Table`, as rows x `width`."""
-    if len(group.names) == 1 and (lists := _lists(table.column(group.names[0]))) is not None:
-        values, problems = _from_lists(lists, group.names[0].strip(), width)
-        return values[:, list(group.order)] if group.order else values, problems
-    read = [_numbers(table.column(name), name) for name in group.names]
+def matrix(table: Any, columns: MatrixColumns, width: int) -> tuple[Matrix, Problems]:
+    """Some columns of a `pyarrow.Table`, as rows x `width`."""
+    if len(columns.names) == 1 and (lists := _lists(table.column(columns.names[0]))) is not None:
+        values, problems = _from_lists(lists, columns.names[0].strip(), width)
+        return values[:, list(columns.order)] if columns.order else values, problems
+    read = [_numbers(table.column(name), name) for name in columns.names]
     problems = {}
-    for name, (_, faults) in zip(reversed(group.names), reversed(read), strict=True):
+    for name, (_, faults) in zip(reversed(columns.names), reversed(read), strict=True):
         problems |= {row: f"{name.strip()} {why}" for row, why in faults.items()}
     return np.array([values for values, _ in read]).T, problems
 
 
-def width_in(table: Any, group: Group) -> int | None:
-    """The group's width if any row has it, or else the commonest; `None` if no row tells."""
-    if len(group.names) > 1:
-        return len(group.names)
-    column = table.column(group.names[0])
+def width_in(table: Any, columns: MatrixColumns) -> int | None:
+    """The wanted width if any row has it, or else the commonest; `None` if no row tells."""
+    if len(columns.names) > 1:
+        return len(columns.names)
+    column = table.column(columns.names[0])
     if (lists := _lists(column)) is None:
         return 1 if column.null_count < len(column) else None
     lengths, counts = np.unique(_lengths(lists), return_counts=True)
-    if group.width in lengths:
-        return group.width
+    if columns.width in lengths:
+        return columns.width
     return int(lengths[np.argmax(counts * (lengths > 0))]) if lengths.any() else None
 
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -14,18 +13,15 @@ import pyarrow.compute as pc
 from cognizance.errors import CognizanceError
 from cognizance.files import PathLike, atomic
 from cognizance.tables.matrices import is_text, plain
+from cognizance.tables.suffixes import WRITTEN, format_of, is_gzipped
 
-_FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"} | {
-    ".parquet": "parquet",
-    ".pq": "parquet",
-}
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _GROUP_ROWS = 1 << 16
 
 
-def format_of(path: PathLike) -> str:
-    if (found := _FORMATS.get(Path(path).suffix.lower())) is None:
+def output_format(path: PathLike) -> str:
+    if (found := format_of(path) or "") not in WRITTEN or is_gzipped(path):
         raise CognizanceError(
             f"Cannot write {path}: its name must end in .csv, .tsv, .parquet or .jsonl."
         )
@@ -39,7 +35,7 @@ def table_writer(path: PathLike | None, form: str | None = None) -> Iterator[Cal
     Without a path, the rows go to standard output. `form` is csv, tsv, jsonl or parquet; by default
     the name decides, or it is CSV.
     """
-    form = form or ("csv" if path is None else format_of(path))
+    form = form or ("csv" if path is None else output_format(path))
     with ExitStack() as stack:
         if path is None:
             sys.stdout.flush()

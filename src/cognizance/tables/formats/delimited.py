@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,10 @@ import pyarrow.csv
 
 from cognizance.data.dataset import Problems
 from cognizance.errors import CognizanceError
-from cognizance.tables.columns import ColumnOptions, Plan
-from cognizance.tables.formats.source import LONGEST_ROW, Piece, Text
+from cognizance.tables.chunks import Chunk, Decoder
+from cognizance.tables.columns import count_expected
+from cognizance.tables.formats.text import LONGEST_ROW, TextFile
+from cognizance.tables.options import ColumnOptions
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
@@ -25,14 +28,19 @@ _DECIMAL_COMMA = re.compile(r"[+\-\N{MINUS SIGN}]?(?![1-9]\d{0,2},\d{3}$)[\d.]*,
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
 
 
-class Reader:
-    classes = None
+def read(path: Path, decoder: Decoder) -> Iterator[Chunk]:
+    options = decoder.options
+    options = replace(options, text=options.text or decoder.wanted.remembered.get("text"))
+    with TextFile(path, options.encoding) as text:
+        yield from _Parser(path, options, text).chunks(decoder)
 
-    def __init__(self, path: Path, options: ColumnOptions, stack: ExitStack) -> None:
+
+class _Parser:
+    def __init__(self, path: Path, options: ColumnOptions, file: TextFile) -> None:
         if options.decimal not in (None, ".", ","):
             raise CognizanceError(f"The decimal mark must be . or , but is {options.decimal!r}.")
         csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
-        self._text, self._decimal = Text(path, options.encoding, stack), options.decimal
+        self._text, self._decimal = file, options.decimal
         text = _from_header(self._text.block(), options)
         self._separator = _separator(text, "\t" if ".tsv" in path.name.lower() else ",", options)
         rest = io.StringIO(self._whole_rows(text))
@@ -63,15 +71,16 @@ class Reader:
             text += more
         return text
 
-    def pieces(self, plan: Plan) -> Iterator[Piece]:
-        wanted = {name: self.names.index(name) for name in plan.text_columns + plan.number_columns}
-        numbers = [wanted[name] for name in plan.number_columns]
+    def chunks(self, decoder: Decoder) -> Iterator[Chunk]:
+        binding = decoder.settle(self.names)
+        wanted = {name: self.names.index(name) for name in binding.columns}
+        numbers = [wanted[name] for name in binding.number_columns]
         self._decimal = self._decimal or self._decimal_mark(numbers)
         block, types = self._first, [pa.float64(), pa.string()]
         while True:
             table = None if self._padded else self._at_once(block, wanted, numbers, types)
             found = self._by_row(block, wanted, numbers) if table is None else (table, {})
-            yield Piece(*found, self._text.done)
+            yield from decoder.chunks(*found, self._text.done)
             if not (block := self._whole_rows(self._text.block())):
                 return
 
@@ -145,7 +154,7 @@ def _from_header(text: str, options: ColumnOptions) -> str:
     ranks = []
     for row in cells:
         filled = sum(bool(cell.strip()) for cell in row)
-        ranks.append((options.count_expected(row), min(filled, 2)))
+        ranks.append((count_expected(row, options), min(filled, 2)))
         if ranks[-1][0] > 2:
             break
     if not max(ranks)[1]:
@@ -158,7 +167,7 @@ def _separator(text: str, usual: str, options: ColumnOptions) -> str:
 
     def merit(mark: str) -> tuple[int, int, bool]:
         cells = next(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True))
-        return options.count_expected(cells), len(cells), mark == usual
+        return count_expected(cells, options), len(cells), mark == usual
 
     text = text.partition("\n")[0]
     return max(_SEPARATORS, key=merit)

@@ -1,36 +1,33 @@
 """A folder of images, or one image, as a table of ids, labels and paths."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from cognizance.encoders.folders import image_folder, shown
-from cognizance.tables.columns import Plan
-from cognizance.tables.formats.source import Piece
+from cognizance.errors import CognizanceError
+from cognizance.tables.chunks import Chunk, Decoder
+from cognizance.tables.columns import Binding, require_raw
 
-PATHS = "image"
-_IMAGES_IN_PIECE = 64
+_IMAGES_IN_CHUNK = 64
 
 
-class Reader:
-    classes: Any = None
-    _labels: Sequence[str | None]
-
-    def __init__(self, path: Path) -> None:
-        self._root = path if path.is_dir() else path.parent
-        self._paths, self._labels = image_folder(path) if path.is_dir() else ([path], [None])
-        self.names = ["id", PATHS, *["label"] * any(self._labels)]
-
-    def pieces(self, plan: Plan) -> Iterator[Piece]:
-        for start in range(0, len(self._paths), _IMAGES_IN_PIECE):
-            paths = self._paths[start : start + _IMAGES_IN_PIECE]
-            labels = self._labels[start : start + _IMAGES_IN_PIECE]
-            columns = {
-                "id": [shown(path.relative_to(self._root).as_posix()) for path in paths],
-                "label": pa.array([label and shown(label) for label in labels], pa.string()),
-                PATHS: list(map(os.fsencode, paths)),
-            }
-            yield Piece(pa.table(columns), {}, (start + len(paths)) / len(self._paths))
+def read(path: Path, decoder: Decoder) -> Iterator[Chunk]:
+    root = path if path.is_dir() else path.parent
+    paths, labels = image_folder(path) if path.is_dir() else ([path], [None])
+    require_raw("images", decoder.wanted)
+    if decoder.labels == "required" and not any(labels):
+        raise CognizanceError("The images have no labels. Put them in one subfolder per class.")
+    columns = {
+        "id": [shown(each.relative_to(root).as_posix()) for each in paths],
+        "image": list(map(os.fsencode, paths)),
+    }
+    table = pa.table(columns)
+    if any(labels) and decoder.labels != "ignored":
+        table = table.append_column("label", [[label and shown(label) for label in labels]])
+    decoder.binding = Binding({name: name for name in table.column_names})
+    for start in range(0, len(paths), _IMAGES_IN_CHUNK):
+        part = table.slice(start, _IMAGES_IN_CHUNK)
+        yield from decoder.chunks(part, {}, (start + len(part)) / len(paths))

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,61 +11,64 @@ import pyarrow.json
 from cognizance.data.dataset import Problems
 from cognizance.data.labels import text_of
 from cognizance.errors import CognizanceError
-from cognizance.tables.columns import ColumnOptions, Plan
-from cognizance.tables.formats.source import Piece, Text
+from cognizance.tables.chunks import Chunk, Decoder
+from cognizance.tables.columns import Binding
+from cognizance.tables.formats.text import TextFile
 
 _SAMPLE = 100
 
 
-class Reader:
-    classes = None
-
-    def __init__(self, path: Path, options: ColumnOptions, stack: ExitStack) -> None:
-        self._text = Text(path, options.encoding, stack)
-        self._first = self._text.block()
-        lines = _lines(self._first)
-        sample = map(_record, lines[:: max(len(lines) // _SAMPLE, 1)] + lines[-1:])
-        self._sample = [record for record in sample if record is not None]
-        if not self._sample:
-            raise CognizanceError(
-                'JSON Lines has one whole object a line, as in {"id": "a", "embedding": [0.5, 1]}.'
-                if lines
-                else "The file is empty."
-            )
-        self.names = list(dict.fromkeys(name for record in self._sample for name in record))
-
-    def _type(self, name: str, number: bool) -> Any:
-        cells = [record[name] for record in self._sample if record.get(name) is not None]
-        kinds = set(map(type, cells))
-        if number:
-            return pa.list_(pa.float64()) if list in kinds else pa.float64()
-        if kinds == {int} and max(map(abs, cells)) < 1 << 63:
-            return pa.int64()
-        return pa.bool_() if kinds == {bool} else pa.string()
-
-    def pieces(self, plan: Plan) -> Iterator[Piece]:
+def read(path: Path, decoder: Decoder) -> Iterator[Chunk]:
+    with TextFile(path, decoder.options.encoding) as text:
+        block = text.block()
+        sample = _sample(_lines(block))
+        binding = decoder.settle(list(dict.fromkeys(name for record in sample for name in record)))
         schema = pa.schema(
-            [(name, self._type(name, False)) for name in plan.text_columns]
-            + [(name, self._type(name, True)) for name in plan.number_columns]
+            [(name, _type(sample, name, False)) for name in binding.text_columns]
+            + [(name, _type(sample, name, True)) for name in binding.number_columns]
         )
-        parsing = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore")
-        block = self._first
         while block:
-            lines, data = _lines(block), block.encode()
-            try:
-                reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-                # Arrow's parser cannot start on a bare null.
-                regular = all(line.lstrip()[0] == "{" for line in lines)
-                table = (
-                    pyarrow.json.read_json(pa.py_buffer(data), reading, parsing) if regular else ()
-                )
-            except pa.ArrowInvalid:
-                table = ()
-            if lines and len(table) == len(lines):
-                yield Piece(table, {}, self._text.done)
-            else:
-                yield Piece(*_by_line(lines, schema, plan), self._text.done)
-            block = self._text.block()
+            lines = _lines(block)
+            table = _at_once(block, lines, schema)
+            found = _by_line(lines, schema, binding) if table is None else (table, {})
+            yield from decoder.chunks(*found, text.done)
+            block = text.block()
+
+
+def _sample(lines: list[str]) -> list[dict[str, Any]]:
+    records = map(_record, lines[:: max(len(lines) // _SAMPLE, 1)] + lines[-1:])
+    if sample := [record for record in records if record is not None]:
+        return sample
+    raise CognizanceError(
+        'JSON Lines has one whole object a line, as in {"id": "a", "embedding": [0.5, 1]}.'
+        if lines
+        else "The file is empty."
+    )
+
+
+def _type(sample: list[dict[str, Any]], name: str, number: bool) -> Any:
+    cells = [record[name] for record in sample if record.get(name) is not None]
+    kinds = set(map(type, cells))
+    if number:
+        return pa.list_(pa.float64()) if list in kinds else pa.float64()
+    if kinds == {int} and max(map(abs, cells)) < 1 << 63:
+        return pa.int64()
+    return pa.bool_() if kinds == {bool} else pa.string()
+
+
+def _at_once(block: str, lines: list[str], schema: Any) -> Any:
+    """The block as a table, or `None` if a line is malformed."""
+    # Arrow's parser cannot start on a bare null.
+    if not lines or any(line.lstrip()[0] != "{" for line in lines):
+        return None
+    data = pa.py_buffer(block.encode())
+    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+    parsing = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore")
+    try:
+        table = pyarrow.json.read_json(data, reading, parsing)
+    except pa.ArrowInvalid:
+        return None
+    return table if len(table) == len(lines) else None
 
 
 def _lines(block: str) -> list[str]:
@@ -81,13 +83,13 @@ def _record(line: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _by_line(lines: list[str], schema: Any, plan: Plan) -> tuple[Any, Problems]:
+def _by_line(lines: list[str], schema: Any, binding: Binding) -> tuple[Any, Problems]:
     records = list(map(_record, lines))
     why = "the line is not a JSON object"
     columns = {}
     for field in schema:
         cells = [(record or {}).get(field.name) for record in records]
-        if field.name not in plan.text_columns:
+        if field.name not in binding.text_columns:
             listed = pa.types.is_list(field.type)
             texts = [list(map(_text, c)) if isinstance(c, list) else [_text(c)] for c in cells]
             columns[field.name] = (

@@ -15,8 +15,8 @@ from numpy.lib import format as npy
 from cognizance.arrays import Array
 from cognizance.data.labels import class_names
 from cognizance.errors import CognizanceError
-from cognizance.tables.columns import ColumnOptions, Plan, key
-from cognizance.tables.formats.source import Piece, piece_rows
+from cognizance.tables.chunks import Chunk, Decoder, chunk_rows
+from cognizance.tables.columns import key
 
 
 class _Member:
@@ -62,25 +62,21 @@ class _Member:
         return values if self.width == 1 else pa.FixedSizeListArray.from_arrays(values, self.width)
 
 
-class Reader:
-    def __init__(self, path: Path, options: ColumnOptions, stack: ExitStack) -> None:
-        self._archive, self._stack = stack.enter_context(ZipFile(path)), stack
-        names = [name[:-4] for name in self._archive.namelist() if name.endswith(".npy")]
-        self.names = [name for name in names if key(name) != "classes"]
-        self.classes = None
-        for name in set(names) - set(self.names):
-            member = _Member(self._archive, name, stack)
-            self.classes = class_names(member.read(member.shape[0]))
-
-    def pieces(self, plan: Plan) -> Iterator[Piece]:
-        wanted = plan.text_columns + plan.number_columns
-        members = {name: _Member(self._archive, name, self._stack) for name in wanted}
+def read(path: Path, decoder: Decoder) -> Iterator[Chunk]:
+    with ZipFile(path) as archive, ExitStack() as stack:
+        every = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+        names, classes = [name for name in every if key(name) != "classes"], None
+        for name in set(every) - set(names):
+            member = _Member(archive, name, stack)
+            classes = class_names(member.read(member.shape[0]))
+        wanted = decoder.settle(names, classes).columns
+        members = {name: _Member(archive, name, stack) for name in wanted}
         lengths = {name: member.shape[0] for name, member in members.items()}
         if len(set(lengths.values())) > 1:
             found = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
             raise CognizanceError(f"The arrays must have as many rows as each other: {found}.")
         total = max(*lengths.values(), 1)
-        size = piece_rows(sum(member.width for member in members.values()))
+        size = chunk_rows(sum(member.width for member in members.values()))
         for start in range(0, total, size):
             table = pa.table({name: member.read(size) for name, member in members.items()})
-            yield Piece(table, {}, min((start + size) / total, 1))
+            yield from decoder.chunks(table, {}, min((start + size) / total, 1))

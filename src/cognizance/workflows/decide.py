@@ -13,18 +13,15 @@ import pyarrow.compute as pc
 from cognizance.api import Recognizer
 from cognizance.encoders.raw import items_of
 from cognizance.files import PathLike, refuse_overwriting
-from cognizance.tables.columns import ColumnOptions
-from cognizance.tables.formats import blaming
-from cognizance.tables.reading import Table, from_arrow, read_chunks
-from cognizance.tables.writing import table_writer
+from cognizance.tables import Chunk, ColumnOptions, blaming, table_writer
+from cognizance.workflows.rows import USUAL, from_arrow, stream
 
 T = TypeVar("T")
-_USUAL = ColumnOptions()
 
 
 @dataclass(frozen=True)
-class Summary:
-    """How many rows got each verdict. Summaries of consecutive parts add up."""
+class Tally:
+    """How many rows got each verdict. The tallies of consecutive parts add up."""
 
     known: int = 0
     unknown: int = 0
@@ -43,7 +40,7 @@ class Summary:
         return f"{self.known:,} known, {self.unknown:,} unknown{share}{invalid}"
 
     @classmethod
-    def of(cls, decisions: Any) -> "Summary":
+    def of(cls, decisions: Any) -> "Tally":
         problem, known = decisions.column("problem"), pc.sum(decisions.column("known")).as_py() or 0
         invalid = len(problem) - problem.null_count
         if not invalid:
@@ -51,8 +48,8 @@ class Summary:
         row = pc.index(problem.is_valid(), True).as_py()
         return cls(known, len(problem) - known - invalid, invalid, row + 1, problem[row].as_py())
 
-    def __add__(self, later: "Summary") -> "Summary":
-        return Summary(
+    def __add__(self, later: "Tally") -> "Tally":
+        return Tally(
             self.known + later.known,
             self.unknown + later.unknown,
             self.invalid + later.invalid,
@@ -65,7 +62,7 @@ class Summary:
 def decide_arrow(
     recognizer: Recognizer,
     batch: Any,
-    columns: ColumnOptions = _USUAL,
+    columns: ColumnOptions = USUAL,
     *,
     explain: bool = False,
     **settings: Any,
@@ -74,26 +71,19 @@ def decide_arrow(
 
     A bad row is not known, and has a `problem`. `settings` go to `Recognizer.decide`.
     """
-    return decide_table(recognizer, from_arrow(batch, recognizer, columns), explain, **settings)
+    return decide_chunk(recognizer, from_arrow(batch, recognizer, columns), explain, **settings)
 
 
-def decisions_schema(
-    recognizer: Recognizer, schema: Any, columns: ColumnOptions = _USUAL, **settings: Any
+def decide_chunk(
+    recognizer: Recognizer, chunk: Chunk, explain: bool = False, **settings: Any
 ) -> Any:
-    """The schema of what `decide_arrow` returns for batches of this schema."""
-    return decide_arrow(recognizer, schema.empty_table(), columns, **settings).schema
-
-
-def decide_table(
-    recognizer: Recognizer, table: Table, explain: bool = False, **settings: Any
-) -> Any:
-    decisions = recognizer.decide(**table.data, keep_invalid=True, explain=explain, **settings)
+    decisions = recognizer.decide(**chunk.data, keep_invalid=True, explain=explain, **settings)
     assert decisions.problem is not None
-    for row, why in table.problems.items():
+    for row, why in chunk.problems.items():
         decisions.problem[row] = why
     result = decisions.to_arrow()
-    if table.id_column is not None:
-        result = result.add_column(0, "id", table.id_column)
+    if chunk.id_column is not None:
+        result = result.add_column(0, "id", chunk.id_column)
     if (found := decisions.explanations) is not None:
         for name, column in _explanations(recognizer, found, result.column("label").type).items():
             result = result.append_column(name, column)
@@ -122,14 +112,14 @@ def decide_file(
     recognizer: Recognizer,
     source: PathLike,
     output: PathLike | None,
-    columns: ColumnOptions = _USUAL,
+    columns: ColumnOptions = USUAL,
     *,
     row_groups: Sequence[int] | None = None,
     form: str | None = None,
-    progress: Callable[[Summary, float], None] | None = None,
+    progress: Callable[[Tally, float], None] | None = None,
     explain: bool = False,
     **settings: Any,
-) -> Summary:
+) -> Tally:
     """Stream a file's decisions to `output`, which appears whole or not at all.
 
     `progress` gets the summary so far and the share of the file that it covers.
@@ -137,23 +127,15 @@ def decide_file(
     recognizer.require_cutoff()
     if output is not None:
         refuse_overwriting(output, source)
-    summary = Summary()
-
-    def decided() -> Iterator[tuple[Any, float]]:
-        with closing(
-            _ahead(read_chunks(source, recognizer, columns, row_groups=row_groups))
-        ) as chunks:
-            for chunk in chunks:
-                with blaming(source):
-                    decisions = decide_table(recognizer, chunk, explain, **settings)
-                yield decisions, chunk.done
-
-    with table_writer(output, form) as write:
-        for decisions, done in decided():
+    summary, chunks = Tally(), _ahead(stream(source, recognizer, columns, row_groups=row_groups))
+    with table_writer(output, form) as write, closing(chunks):
+        for chunk in chunks:
+            with blaming(source):
+                decisions = decide_chunk(recognizer, chunk, explain, **settings)
             write(decisions)
-            summary += Summary.of(decisions)
+            summary += Tally.of(decisions)
             if progress:
-                progress(summary, done)
+                progress(summary, chunk.done)
     return summary
 
 
@@ -164,14 +146,14 @@ def decide_texts(
     form: str | None = None,
     explain: bool = False,
     **settings: Any,
-) -> Summary:
+) -> Tally:
     """As `decide_file`, for texts at hand. Each one is its own id."""
     batch = pa.table({"text": pa.array(items_of("texts", texts), pa.string())})
     columns = ColumnOptions(id="text", text="text")
     decisions = decide_arrow(recognizer, batch, columns, explain=explain, **settings)
     with table_writer(output, form) as write:
         write(decisions)
-    return Summary.of(decisions)
+    return Tally.of(decisions)
 
 
 def _ahead(items: Iterator[T]) -> Any:

@@ -1,0 +1,1 @@
+"""What each command does: read tables, call the recognizer, write the result."""

@@ -1,0 +1,172 @@
+"""A calibrated recognizer from a file of training rows and a file of held-out rows."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from cognizance.api import Recognizer
+from cognizance.data.columns import positions_by_name
+from cognizance.data.labels import Label, classes_of, listing, text_of
+from cognizance.data.numbers import Numbers
+from cognizance.errors import CognizanceError, OptionError
+from cognizance.files import PathLike
+from cognizance.recognizer.splitting import split
+from cognizance.tables import Chunk, ColumnOptions, blaming
+from cognizance.workflows.rows import encoded, read_table
+
+_SCORES = {"logits", "probabilities"}
+
+
+def fit_tables(
+    train: PathLike | None,
+    calibration: PathLike | None,
+    columns: ColumnOptions,
+    head: PathLike | None = None,
+    **settings: Any,
+) -> Recognizer:
+    """Fit and calibrate. `settings` go to `Recognizer`."""
+    if (first := train or calibration) is None:
+        raise OptionError(
+            "There are no rows.",
+            "Give a table of training rows, or {calibration} with logits alone.",
+            calibration=None,
+        )
+    recognizer = Recognizer(**settings)  # refuse bad settings before a long read
+    layer = None if head is None else _read_head(Path(head))
+    table = read_table(first, recognizer, columns, encode=False)
+    own = bool(layer or settings.get("classifier") or table.data.keys() & _SCORES)
+    _require_enough(table, own, bool(train), bool(calibration), layer is not None)
+
+    # Encoding takes long, so whatever can be refused without it is refused first.
+    held_out = None
+    if not table.binding.raw:
+        classes = settings.get("classes") or table.binding.classes or _classes(table)
+        recognizer = Recognizer(**settings | {"classes": classes})
+    elif calibration is None:
+        with blaming(first):
+            split(table.labels, recognizer.model.promise)
+    elif train is not None:
+        named = replace(columns, text=table.binding.roles.get("text"))
+        held_out = read_table(calibration, recognizer, named, encode=False)
+    if table.binding.raw and table.id_column is None:
+        table = replace(table, id_column=pa.array(np.arange(len(table))))
+    table = encoded(table, recognizer, first)
+
+    with blaming(first):
+        if train is None:
+            recognizer.calibrate(labels=table.labels, **_named(table))
+        elif calibration is None:
+            table, rest = _split(table, recognizer)
+            recognizer.fit(labels=table.labels, ids=table.ids, **_named(table))
+            recognizer.calibrate(labels=rest.labels, **rest.data)
+        else:
+            recognizer.fit(labels=table.labels, ids=table.ids, head=layer, **_named(table))
+    if train and calibration:
+        if held_out is None:
+            held_out = read_table(calibration, recognizer, columns, encode=False)
+        held_out = encoded(held_out, recognizer, calibration)
+        with blaming(calibration):
+            recognizer.calibrate(labels=held_out.labels, **held_out.data)
+    if text := table.binding.roles.get("text"):
+        recognizer.columns = {"text": text.strip()}
+    return recognizer
+
+
+def _require_enough(table: Chunk, own: bool, train: bool, calibration: bool, head: bool) -> None:
+    """Refuse inputs that make no recognizer. `own` says that the classifier is the user's."""
+    if head and (table.binding.raw or not train):
+        raise OptionError(
+            "A head goes with a table of training embeddings.",
+            "Give one, or leave out {head}. For raw input, give {classifier}.",
+            head=None,
+            classifier=None,
+        )
+    if own and not calibration:
+        raise OptionError(
+            "The classifier is yours, and only you know which rows it never saw.",
+            "Give those with {calibration}. With logits alone, that file is all it takes.",
+            calibration=None,
+        )
+    if not own and not (train and table.labels is not None):
+        images = table.binding.raw == "images"
+        how = "one subfolder per class" if images else "a label column (label, or {label_column})"
+        raise OptionError(
+            "There are no labelled training rows to train a classifier on.",
+            f"Give them, with {how}." + " Or give {classifier}." * bool(table.binding.raw),
+            label_column=None,
+            classifier=None,
+        )
+
+
+def _named(table: Chunk) -> dict[str, Any]:
+    """The data with its column names, which the model then remembers."""
+    named = {
+        matrix.argument: Numbers(table.data[matrix.argument], tuple(map(str.strip, matrix.names)))
+        for matrix in table.binding.matrices
+        if len(matrix.names) > 1
+    }
+    return table.data | named
+
+
+def _classes(table: Chunk) -> list[Label] | None:
+    """The classes that the logit columns are named after, spelled and typed as the labels are."""
+    names = next((matrix.classes for matrix in table.binding.matrices if matrix.classes), None)
+    if names is None:
+        return None
+    labels = classes_of(table.labels, None)
+    texts = list(map(text_of, labels))
+    if same := positions_by_name(names, texts):
+        return [labels[at] for at in same]
+    numbered = all(name.isdecimal() and str(int(name)) == name for name in names)
+    if numbered and len(labels) == len(names):
+        return None  # logit_0, logit_1, ... beside other labels: the k-th sorted label
+    as_numbers = numbered and not any(isinstance(label, str) for label in labels)
+    return [int(name) if as_numbers else name for name in names]
+
+
+def _split(table: Chunk, recognizer: Recognizer) -> tuple[Chunk, Chunk]:
+    """Training and held-out rows. The latter are swapped to the end, so nothing large is copied."""
+    labels = table.labels or []
+    if kind := table.binding.raw:
+        rows = table.data[kind].raw.items if kind == "texts" else table.data[kind].embeddings
+        kept, held = split(labels, recognizer.model.promise, rows=rows)
+        return table.take(np.flatnonzero(kept)), table.take(np.flatnonzero(held))
+    kept, held = split(labels, recognizer.model.promise, rows=table.data["embeddings"])
+    end, order = int(kept.sum()), np.arange(len(kept))
+    early, late = np.flatnonzero(~kept[:end]), end + np.flatnonzero(kept[end:])
+    for values in (order, *table.data.values()):
+        values[early], values[late] = values[late], values[early]
+
+    def part(rows: Any) -> Chunk:
+        ids = order[rows] if table.id_column is None else table.id_column.take(order[rows])
+        return replace(
+            table,
+            data={argument: values[rows] for argument, values in table.data.items()},
+            labels=[labels[at] for at in order[rows]],
+            id_column=pa.array(ids),
+        )
+
+    return part(slice(end)), part(held[order])
+
+
+def _read_head(path: Path) -> tuple[Any, Any]:
+    """The one array whose name ends in "weight", and its "bias" if there is one."""
+    with blaming(path):
+        try:
+            arrays = load_file(path) if path.suffix == ".safetensors" else dict(np.load(path))
+        except (SafetensorError, ValueError, TypeError) as error:
+            raise CognizanceError("A head is an .npz or .safetensors file of numbers.") from error
+        weights = [name for name in arrays if name.endswith("weight")]
+        if len(weights) != 1:
+            raise CognizanceError(
+                f"A head holds one array named weight, and its bias; got {listing(list(arrays))}."
+            )
+        bias = weights[0].removesuffix("weight") + "bias"
+        if bias not in arrays and len(arrays) > 1:
+            raise CognizanceError(f"The head's bias must be named {bias}.")
+        return arrays[weights[0]], arrays.get(bias)

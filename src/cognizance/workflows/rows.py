@@ -1,0 +1,107 @@
+"""The rows of a file or an Arrow batch, as a recognizer takes them."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cognizance.api import Recognizer
+from cognizance.data import Dataset
+from cognizance.errors import CognizanceError, CognizanceWarning
+from cognizance.files import PathLike
+from cognizance.tables import Chunk, ColumnOptions, Decoder, Wanted, joined, read_chunks
+from cognizance.tables.chunks import LabelUse
+from cognizance.tables.options import Shape
+
+USUAL = ColumnOptions()
+_NAMED_ROWS = 20
+
+
+def wanted_by(recognizer: Recognizer | None) -> Wanted:
+    """What the recognizer takes from a table; without one, every column of numbers."""
+    if recognizer is None:
+        return Wanted()
+    layout, encoder = recognizer.layout, recognizer.model.encoder
+    raw = (encoder.kind or "texts") if encoder else None
+    remembered = recognizer.columns
+    if layout is None:
+        return Wanted(raw=raw, remembered=remembered)
+    embeddings, logits = (
+        Shape(columns.width, columns.names, columns.single) if columns else None
+        for columns in (layout.embeddings, layout.logits)
+    )
+    probabilities = layout.kind == "probabilities"
+    return Wanted(layout.classes, embeddings, logits, probabilities, raw, remembered)
+
+
+def from_arrow(batch: Any, recognizer: Recognizer, columns: ColumnOptions = USUAL) -> Chunk:
+    """A `pyarrow.RecordBatch` or `pyarrow.Table` as rows for `recognizer`."""
+    return Decoder(wanted_by(recognizer), columns).whole(batch)
+
+
+def stream(
+    path: PathLike,
+    recognizer: Recognizer | None,
+    columns: ColumnOptions,
+    labels: LabelUse = "ignored",
+    row_groups: Sequence[int] | None = None,
+) -> Iterator[Chunk]:
+    """A file in chunks. Bad rows are kept, so pass `keep_invalid` on."""
+    return read_chunks(path, Decoder(wanted_by(recognizer), columns, labels), row_groups)
+
+
+def read_table(
+    path: PathLike,
+    recognizer: Recognizer | None = None,
+    columns: ColumnOptions = USUAL,
+    labels: LabelUse = "optional",
+    *,
+    encode: bool = True,
+) -> Chunk:
+    """A whole file. A bad row is refused, by its number.
+
+    With `encode`, raw input goes through `encoded`.
+    """
+    table = joined(_valid(chunk, path) for chunk in stream(path, recognizer, columns, labels))
+    return encoded(table, recognizer, path) if recognizer and encode else table
+
+
+def encoded(table: Chunk, recognizer: Recognizer, path: PathLike) -> Chunk:
+    """The table with any raw input encoded. Blank texts and unreadable images are left out."""
+    if not table.binding.raw:
+        return table
+    data: dict[str, Any] = dict(recognizer.encode(**table.data))
+    (rows,) = data.values()
+    table = replace(table, data=data)
+    if not rows.problems:
+        return table
+    causes = [f"row {row + 1:,}: {why}" for row, why in sorted(rows.problems.items())]
+    more = f"; and {len(causes) - _NAMED_ROWS:,} more" if len(causes) > _NAMED_ROWS else ""
+    named = "; ".join(causes[:_NAMED_ROWS]) + more
+    warnings.warn(
+        f"{path}: Left out {len(causes):,} of {len(rows):,} rows ({named}).",
+        CognizanceWarning,
+        stacklevel=2,
+    )
+    if table.id_column is None:
+        table = replace(table, id_column=pa.array(np.arange(1, len(rows) + 1)))
+    return table.take(np.setdiff1d(np.arange(len(rows)), list(rows.problems)))
+
+
+def _valid(chunk: Chunk, path: PathLike) -> Chunk:
+    data, problems = chunk.data, chunk.problems
+    if not (problems or chunk.binding.raw):
+        arrays = {name.replace("probabilities", "logits"): values for name, values in data.items()}
+        rows = Dataset(arrays, kind="probabilities" if "probabilities" in data else "raw")
+        problems = rows.map_keeping(lambda batch: [])[1]
+    if problems:
+        row = min(problems)
+        named = f" (id {chunk.ids[row]!r})" if chunk.ids and chunk.ids[row] is not None else ""
+        raise CognizanceError(
+            f"{path}: In row {chunk.start + row + 1:,}{named}, {problems[row]}. "
+            "Correct or drop such rows."
+        )
+    return chunk

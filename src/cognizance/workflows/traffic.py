@@ -1,0 +1,113 @@
+"""Learning from files of traffic, and watching them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cognizance.api import Recognizer
+from cognizance.data.labels import listing, text_of
+from cognizance.errors import CognizanceError, OptionError
+from cognizance.tables import ColumnOptions, table_writer
+from cognizance.traffic.discovery import Discovery
+from cognizance.traffic.monitor import Monitor
+from cognizance.workflows.rows import read_table, stream
+
+
+def adapt_to_file(recognizer: Recognizer, traffic: Path, columns: ColumnOptions) -> None:
+    recognizer.adapt(**read_table(traffic, recognizer, columns, "ignored").data)
+
+
+def discover_in_file(
+    recognizer: Recognizer,
+    traffic: Path,
+    output: Path | None,
+    columns: ColumnOptions,
+    **settings: Any,
+) -> Discovery:
+    """Group the rejected rows, and list them in `output`. `settings` go to `discover`."""
+    table = read_table(traffic, recognizer, columns, "ignored")
+    ids = table.ids or range(1, len(table) + 1)
+    found = recognizer.discover(**table.data, ids=ids, **settings)
+    if output:
+        rows = np.concatenate([np.zeros(0, np.intp), *(group.rows for group in found.groups)])
+        sizes = [group.size for group in found.groups]
+        listed = {"group": np.repeat(np.arange(len(sizes)), sizes), "row": rows + 1}
+        if table.id_column is not None:
+            listed["id"] = table.id_column.take(rows)
+        with table_writer(output) as write:
+            write(pa.table(listed))
+    return found
+
+
+def add_class_from_file(
+    recognizer: Recognizer,
+    name: str,
+    source: Path,
+    columns: ColumnOptions,
+    group: int | None,
+    min_size: int,
+) -> None:
+    """Teach the rows labelled `name`, or the `group` that `discover` finds in them."""
+    numbered = all(type(other) is int for other in recognizer.classes) and name.isdecimal()
+    label = int(name) if numbered and name == str(int(name)) else name
+    table = read_table(source, recognizer, columns, "optional" if group is None else "ignored")
+    if group is None:
+        rows = _labelled(table.labels or [None] * len(table), name, source)
+    elif group < len(found := recognizer.discover(**table.data, min_size=min_size)):
+        rows = found[group].rows.tolist()
+    else:
+        raise CognizanceError(f"{source} has no group {group}; they count from 0. {found.summary}")
+    recognizer.add_class(label, **{key: values[rows] for key, values in table.data.items()})
+
+
+def _labelled(labels: list[Any], name: str, source: Path) -> list[int]:
+    texts = [None if label in (None, -1, "-1") else text_of(label) for label in labels]
+    if name in texts:
+        return [row for row, text in enumerate(texts) if text == name]
+    if others := [text for text in dict.fromkeys(texts) if text is not None]:
+        raise CognizanceError(
+            f"No row of {source} is labelled {name!r}; its labels are {listing(others)}. "
+            "Use one of those names, or pass the examples without labels."
+        )
+    return list(range(len(texts)))
+
+
+def monitor_file(
+    recognizer: Recognizer,
+    traffic: Path,
+    state: Path | None,
+    columns: ColumnOptions,
+    *,
+    reset: bool,
+    progress: Callable[[int, float], None],
+    **given: Any,
+) -> tuple[Monitor, int]:
+    """Count the verdicts, carrying on from `state`. Return the monitor and the invalid rows.
+
+    `given` has each setting of `Monitor`, or `None` to keep it as it was.
+    """
+    earlier = Monitor.load(state) if state and state.exists() else None
+    kept = {name: getattr(earlier, name) for name in given} if earlier else {}
+    settings = kept | {name: value for name, value in given.items() if value is not None}
+    monitor = Monitor(recognizer, **settings)
+    if earlier and not reset:
+        if settings != kept:
+            raise OptionError(
+                f"{state} was started with other settings.",
+                "Keep {usual_rate}, {horizon} and {false_alarm}, or add {reset} to change them.",
+                **kept,
+                reset=True,
+            )
+        monitor = earlier
+    invalid = 0
+    for chunk in stream(traffic, recognizer, columns):
+        before = monitor.rows
+        monitor.update(recognizer.decide(**chunk.data, keep_invalid=True))
+        invalid += len(chunk) - (monitor.rows - before)
+        progress(monitor.rows, chunk.done)
+    if state:
+        monitor.save(state)
+    return monitor, invalid
