@@ -1,10 +1,11 @@
 """Writing files so that nothing is lost."""
 
+import glob
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,26 +13,68 @@ from cognizance.errors import CognizanceError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_PARTIAL, _LOCK = "partial", "lock"
+"""The files in the hidden folder of one writer."""
+_LONGEST_STEM = 50
+"""In characters, which may take four bytes each of the 255 that a file's name has."""
+
+
+def hidden_beside(path: Path, ending: str) -> Path:
+    """A hidden name in the same folder."""
+    return path.with_name(f".{path.name[:_LONGEST_STEM]}{ending}")
+
+
+@contextmanager
+def locked(path: Path, refusal: str) -> Iterator[None]:
+    """Hold the lock file `path`, or refuse at once. A process that dies lets go of its locks."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path, timeout=0, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise CognizanceError(refusal) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` only if the block finishes."""
+    """Yield a scratch path that replaces `path` only if the block finishes.
+
+    It is in a hidden folder, which also catches the temporary files of the library that writes it.
+    """
     check_output(path)
     target = Path(path).resolve()
-    scratch = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    _remove_abandoned(target)
+    folder = hidden_beside(target, f".{secrets.token_hex(4)}.part")
+    scratch = folder / _PARTIAL
+    folder.mkdir()
     try:
-        scratch.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, scratch)
-        mode = scratch.stat().st_mode
-        yield scratch
-        # Some writers replace the scratch file with one of their own, under other permissions.
-        scratch.chmod(mode)
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(target)
+        with locked(folder / _LOCK, f"Cannot lock {folder}."):
+            scratch.touch()
+            if target.exists():
+                shutil.copymode(target, scratch)
+            mode = scratch.stat().st_mode
+            yield scratch
+            # Some writers replace the scratch file with their own, under other permissions.
+            scratch.chmod(mode)
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(target)
     finally:
-        scratch.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_abandoned(target: Path) -> None:
+    """Remove what killed writers of `target` have left."""
+    # A writer takes its lock before it makes its partial file, so a free lock means a dead writer.
+    pattern = f"{glob.escape(hidden_beside(target, '').name)}.????????.part/{_PARTIAL}"
+    for partial in list(target.parent.glob(pattern)):
+        with suppress(CognizanceError, OSError), locked(partial.with_name(_LOCK), "It is in use."):
+            shutil.rmtree(partial.parent)
 
 
 def check_output(path: PathLike, *inputs: PathLike | None) -> None:
