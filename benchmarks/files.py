@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import venv
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from cognizance import Recognizer
 ROOT = Path(__file__).parent.parent
 WIDTH, CLASSES = 32, 10
 SIZES = 10, 1000, 1_000_000
+FIT_ROWS, FIT_WIDTH, GROUP_ROWS = 1_000_000, 384, 50_000
 BY_HAND = """
 import sys, numpy as np, pandas as pd
 source, output = sys.argv[1:]
@@ -96,6 +98,22 @@ def memory(program, folder):
         yield name, *(f"{peak:.0f} MiB" for peak in peaks), f"{peaks[1] / peaks[0]:.2f}x"
 
 
+def fit_memory(program, folder):
+    """The peak in MiB and the seconds of `cognizance fit` on a large Parquet file."""
+    random, source = np.random.default_rng(0), folder / "large.parquet"
+    centres = random.normal(size=(CLASSES, FIT_WIDTH)).astype(np.float32)
+    schema = pa.schema({"label": pa.string(), "embedding": pa.list_(pa.float32(), FIT_WIDTH)})
+    with pq.ParquetWriter(source, schema, use_dictionary=False) as writer:
+        for _ in range(FIT_ROWS // GROUP_ROWS):
+            labels = random.integers(CLASSES, size=GROUP_ROWS)
+            rows = centres[labels] + random.standard_normal((GROUP_ROWS, FIT_WIDTH), np.float32)
+            lists = pa.FixedSizeListArray.from_arrays(rows.ravel(), FIT_WIDTH)
+            writer.write_table(pa.table([[f"class {at}" for at in labels], lists], schema=schema))
+    start = time.perf_counter()
+    peak = run(program, "fit", source, "-o", folder / "large.cog")
+    return peak, time.perf_counter() - start
+
+
 def main():
     options(__doc__, data=False).parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -122,6 +140,7 @@ def main():
             )
         ]
         peaks = list(memory(program, folder))
+        fit_peak, fit_seconds = fit_memory(program, folder)
     write_page(
         "files",
         "Start-up, size and files",
@@ -140,6 +159,9 @@ def main():
         "Peak resident memory of `cognizance decide` on Parquet with 128 columns. The target is "
         "within 1.3x on ten times the rows.",
         table(["File", "100,000 rows", "1,000,000 rows", "Ratio"], peaks),
+        f"`cognizance fit` on {FIT_ROWS:,} rows of {FIT_WIDTH} columns in Parquet peaks at "
+        f"{fit_peak:,.0f} MiB, and takes {duration(fit_seconds)}. The target is 2,048 MiB. The "
+        f"rows themselves, {FIT_ROWS * FIT_WIDTH * 4 / 2**20:,.0f} MiB, are in a temporary file.",
         packages=("pyarrow", "pandas", "pytorch-ood"),
         data=False,
     )

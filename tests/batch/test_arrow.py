@@ -35,3 +35,14 @@ def test_a_frame_or_a_dictionary_is_refused_at_once(world):
     for rows in (table.to_pandas(), table.to_pydict()):
         with pytest.raises(CognizanceError, match="takes Arrow"):
             ArrowDecider(world.recognizer)(rows)
+
+
+def test_explanations_are_plain_lists_as_spark_needs(world):
+    table, rows = world.table(20)
+    decider = ArrowDecider(world.recognizer, explain=True)
+    found = decider(table)
+    assert found.schema == decider.schema(table.schema)
+    assert found["nearest_distance"].type == pa.list_(pa.float64())
+    assert not any(map(pa.types.is_fixed_size_list, found.schema.types))
+    expected = world.recognizer.explain(embeddings=rows).nearest_id.tolist()
+    assert found["nearest_id"].to_pylist() == expected

@@ -2,9 +2,12 @@ import copy
 import gzip
 import json
 import os
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
@@ -204,3 +207,41 @@ def test_refusals(world, two_files, tmp_path, source, output, settings, cause):
     (tmp_path / "in" / "empty").mkdir()
     with pytest.raises(CognizanceError, match=cause):
         decide_folder(world.recognizer, tmp_path / source, tmp_path / output, **settings)
+
+
+def test_engines_read_the_output_folder_and_no_partition_overrides_a_column(world, folders):
+    source, output = folders
+    table, rows = world.table(40)
+    (source / "label=a" / "day=1").mkdir(parents=True)
+    pq.write_table(table, source / "label=a" / "day=1" / "part-0.parquet")
+    assert list(decide_folder(world.recognizer, source, output).decided)
+    assert list(decide_folder(world.recognizer, source, output).skipped)
+    expected = world.recognizer.decide(embeddings=rows).label.tolist()
+    assert None in expected
+    for found in (pl.read_parquet(output), pl.from_arrow(pq.read_table(output))):
+        assert found["label"].to_list() == expected
+        assert (set(found["input_label"]), set(found["day"])) == ({"a"}, {1})
+
+
+def test_a_delta_lake_folder_is_refused(world, two_files):
+    (two_files[0] / "_delta_log").mkdir()
+    with pytest.raises(CognizanceError, match="Delta Lake"):
+        decide_folder(world.recognizer, *two_files)
+
+
+def test_outputs_of_the_first_release_are_taken_over(world, two_files):
+    output = two_files[1]
+    (output / ".cognizance").mkdir(parents=True)
+    (output / "a.parquet").write_bytes(b"earlier")
+    with closing(sqlite3.connect(output / ".cognizance" / "record.sqlite")) as base, base:
+        base.execute("CREATE TABLE outputs (name PRIMARY KEY, key, mark, summary)")
+        base.execute("INSERT INTO outputs VALUES (?, '', '', '')", [b"a.parquet"])
+    assert len(decide_folder(world.recognizer, *two_files).decided) == 2
+    assert len(pl.read_parquet(output)) == 60
+
+
+def test_a_refusal_names_a_keyword_that_settles_it(world, folders):
+    table = world.table(5)[0].rename_columns(["id", "vector"])
+    pq.write_table(table, folders[0] / "a.parquet")
+    assert "embedding_columns=" in decide_folder(world.recognizer, *folders).failed["a.parquet"]
+    assert decide_folder(world.recognizer, *folders, embedding_columns="vector").summary.rows == 5

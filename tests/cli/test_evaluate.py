@@ -45,7 +45,10 @@ def test_it_prints_a_summary_and_a_ranking_and_writes_the_report(cli, rows):
     assert "300 known and 100 unknown rows" in result.out
     assert "auto (in use)" in result.out
     assert "scale needs non-negative" in result.out
-    assert result.err == "Wrote report.html.\n"
+    assert result.err.splitlines() == [
+        "Read 400 rows of test.csv: 300 used, 100 labelled unknown.",
+        "Wrote report.html.",
+    ]
     assert 'id="ranking"' in Path("report.html").read_text("utf-8")
 
 

@@ -4,6 +4,7 @@ import io
 import json
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cognizance import CognizanceError, Recognizer
+from cognizance import CognizanceError
 from cognizance.tables import ColumnOptions, table_writer
 from cognizance.tables.formats import text as text_files
 from cognizance.workflows.decide import decide_arrow, decide_file
@@ -19,13 +20,6 @@ from cognizance.workflows.rows import read_table
 
 CLEAN = "id,label,embedding_0,embedding_1\n007,cat,0.5,-1.25\n008,,2,0.001\n009,dog,1e3,4\n"
 NUMBERS = [[0.5, -1.25], [2, 0.001], [1000, 4]]
-
-
-@pytest.fixture(scope="module")
-def recognizer():
-    train, held_out = np.random.default_rng(0).normal(size=(2, 100, 2))
-    fitted = Recognizer().fit(embeddings=train, labels=np.where(train[:, 0] > 0, "=1+1", "-5"))
-    return fitted.calibrate(embeddings=held_out)
 
 
 @pytest.mark.parametrize(
@@ -132,11 +126,12 @@ def samples(tmp_path_factory):
     (folder / "a.csv").write_text(CLEAN)
     (folder / "a.jsonl").write_text("\n".join(map(json.dumps, pa.table(columns).to_pylist())))
     pq.write_table(pa.table(columns), folder / "a.parquet")
+    pd.read_csv(folder / "a.csv").to_excel(folder / "a.xlsx")
     np.savez(folder / "a.npz", ids=columns["id"], labels=columns["label"], embeddings=NUMBERS)
     return folder
 
 
-@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet", "npz"])
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet", "npz", "xlsx"])
 @settings(max_examples=100)
 @given(
     st.lists(

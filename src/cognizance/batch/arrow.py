@@ -30,7 +30,9 @@ class ArrowDecider:
 
     def __call__(self, rows: Any) -> Any:
         if isinstance(rows, pa.Table | pa.RecordBatch):
-            return decide_arrow(self.recognizer, rows, self.columns, **self.settings)
+            return _with_plain_lists(
+                decide_arrow(self.recognizer, rows, self.columns, **self.settings)
+            )
         if isinstance(rows, Mapping) or hasattr(rows, "shape"):
             raise CognizanceError(
                 f"ArrowDecider takes Arrow, and got a {type(rows).__name__}. Convert it with "
@@ -45,3 +47,14 @@ class ArrowDecider:
     def _each(self, batches: Iterable[Any]) -> Iterator[Any]:
         for batch in batches:
             yield from self(batch).to_batches()
+
+
+def _with_plain_lists(table: Any) -> Any:
+    """The table without lists of a fixed size, which Spark does not take."""
+    fields = [
+        field.with_type(pa.list_(field.type.value_type))
+        if pa.types.is_fixed_size_list(field.type)
+        else field
+        for field in table.schema
+    ]
+    return table.cast(pa.schema(fields))

@@ -13,14 +13,15 @@ from typing import Any, Protocol
 
 from cognizance.api import Recognizer
 from cognizance.batch.local import Here, Processes
-from cognizance.batch.planning import STATE, form_of, output_name, split, survey
+from cognizance.batch.planning import form_of, output_name, split
 from cognizance.batch.record import Record, digest, fingerprint
 from cognizance.batch.tasks import Job, Result, Task
 from cognizance.encoders.extras import needing
 from cognizance.errors import CognizanceError
-from cognizance.files import PathLike, refuse_overwriting
+from cognizance.files import PathLike, hidden_beside, locked, refuse_overwriting
 from cognizance.tables import ColumnOptions
-from cognizance.tables.suffixes import READ, format_of
+from cognizance.tables.folders import STATE, survey
+from cognizance.tables.suffixes import READ_IN_FOLDERS, format_of, listed
 from cognizance.tables.writing import output_format
 from cognizance.workers import stamp
 from cognizance.workflows.decide import Tally
@@ -40,7 +41,7 @@ class Outcome:
 
     decided: dict[str, Tally] = field(default_factory=dict)
     skipped: dict[str, Tally] = field(default_factory=dict)
-    """Finished by an earlier run."""
+    """Finished by an earlier run. Their `first_problem` is in the output alone."""
     errors: dict[str, CognizanceError] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     """Not tables, going by their names."""
@@ -100,7 +101,7 @@ def decide_folder(
     many = source.is_dir()
     files = _files_in(source, output, outcome) if many else [_one_file(source, output)]
     output = output.resolve()
-    state = output / STATE if many else output.with_name(f".{output.name[:100]}{STATE}")
+    state = output / STATE if many else hidden_beside(output, STATE)
     (state / "work").mkdir(parents=True, exist_ok=True)
 
     def runner(key: str) -> Runner:
@@ -110,7 +111,8 @@ def decide_folder(
             from cognizance.batch.cluster import Cluster
         return Cluster(job, scheduler, digest(key, state))
 
-    with closing(Record(state)) as record:
+    with locked(state / "lock", f"Another run is writing to {output}. Wait for it, or stop it."):
+        record = Record(state)
         run = _Run(record, state / "work", outcome)
         key = fingerprint(job, state / "work" / "model")
         if many:
@@ -120,8 +122,9 @@ def decide_folder(
                 run.finish(opened, tasks, progress or (lambda done, total: None))
         run.sweep(keep={file.key for file in files if file.name in outcome.errors})
         if many:
-            gone = record.outputs.keys() - outcome.decided.keys() - outcome.skipped.keys()
-            outcome.stale = sorted(n for n in map(output_name, gone) if (output / n).exists())
+            fresh = {output_name(name) for name in outcome.decided | outcome.skipped}
+            present = (path.relative_to(output).as_posix() for path in survey(output)[0])
+            outcome.stale = sorted(n for n in present if record.wrote(n) and n not in fresh)
     if not many:
         shutil.rmtree(state, ignore_errors=True)
     return outcome
@@ -136,7 +139,7 @@ def _files_in(source: Path, output: Path, outcome: Outcome) -> list[_File]:
         raise CognizanceError(f"The input is a folder, so the output must be one; got {output}.")
     tables, outcome.ignored, outcome.errors = survey(source.resolve(), output.resolve())
     if not tables:
-        raise CognizanceError(f"There is no {READ} file in {source}.")
+        raise CognizanceError(f"There is no {listed(READ_IN_FOLDERS)} file in {source}.")
     files: dict[str, _File] = {}
     source, output = source.resolve(), output.resolve()
     for path in tables:
@@ -162,7 +165,7 @@ def _refuse_foreign(files: list[_File], record: Record) -> None:
     # Outputs have the names of inputs, so a slip in the output folder could destroy other data.
     for file in files:
         refuse_overwriting(file.output, file.source)
-        if file.name not in record.outputs and file.output.exists():
+        if not record.wrote(output_name(file.name)) and file.output.exists():
             raise CognizanceError(
                 f"{file.output} exists, and no earlier run wrote it. Move it away, or choose "
                 "another output folder."
@@ -179,7 +182,9 @@ class _Run:
         for file in files:
             file.stamp = stamp(file.source)
             file.key = digest(job_key, file.name, file.stamp)
-            if (summary := self._record.finished(file.name, file.key, file.output)) is not None:
+            if (
+                summary := self._record.finished(output_name(file.name), file.key, file.output)
+            ) is not None:
                 self._outcome.skipped[file.name] = summary
                 continue
             pieces = [
@@ -213,7 +218,9 @@ class _Run:
     def sweep(self, keep: set[str]) -> None:
         """Delete all unfinished work, but for whole parts under these keys."""
         for path in self._work.iterdir():
-            if path.name.partition("-")[0] not in keep:
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.name.partition("-")[0] not in keep:
                 path.unlink(missing_ok=True)
 
     def _last(self, file: _File) -> Task:
@@ -230,7 +237,7 @@ class _Run:
             file.output.parent.mkdir(parents=True, exist_ok=True)
             if file.output.exists():
                 shutil.copymode(file.output, staged)
-            self._record.publish(file.name, file.key, summary, staged, file.output)
+            self._record.publish(output_name(file.name), file.key, summary, staged, file.output)
         except OSError as error:
             self._outcome.errors[file.name] = CognizanceError(
                 f"Cannot write {file.output}: {error}."

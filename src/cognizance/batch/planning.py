@@ -1,58 +1,35 @@
-"""Which files a folder holds, what their outputs are called, and how large ones are cut up."""
+"""What the outputs of a folder's files are called, and how large files are cut up."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cognizance.errors import CognizanceError
+from cognizance.decisions import Decisions, Explanations
+from cognizance.tables.columns import key
 from cognizance.tables.suffixes import WRITTEN, format_of, is_gzipped
-
-STATE = ".cognizance"
-"""The hidden folder, inside the output, that holds the record and unfinished work."""
 
 PART_ROWS = 100_000
 PART_BYTES = 64 << 20
 
 
-def survey(folder: Path, output: Path) -> tuple[list[Path], list[str], dict[str, CognizanceError]]:
-    """The tables below `folder`, the names passed over, and the subfolders that cannot be read.
-
-    Names that start with a dot or an underscore are passed over, as Spark and Arrow do.
-    """
-    tables, others, unreadable = [], [], {}
-    seen = {folder, output}
-
-    def name_of(path: str | Path) -> str:
-        return Path(path).relative_to(folder).as_posix()
-
-    def complain(error: OSError) -> None:
-        unreadable[name_of(error.filename)] = CognizanceError(
-            f"The folder cannot be read: {error.strerror}."
-        )
-
-    for parent, folders, files in os.walk(folder, onerror=complain, followlinks=True):
-        entries, inner = sorted(Path(parent, name) for name in folders + files), set(folders)
-        folders.clear()
-        for path in entries:
-            if path.name.startswith(".") or path.name == "_SUCCESS":
-                continue
-            if path.name.startswith("_") or not (path.name in inner or format_of(path)):
-                others.append(name_of(path))
-            elif path.name not in inner:
-                tables.append(path)
-            elif (real := path.resolve()) not in seen and not os.path.isdir(path / STATE):  # noqa: PTH112
-                seen.add(real)
-                folders.append(path.name)
-    return tables, others, unreadable
+_OUTPUT_COLUMNS = {field.name for kind in (Decisions, Explanations) for field in fields(kind)}
 
 
 def output_name(name: str) -> str:
-    # An .npz array cannot hold a missing label without pickle.
-    return f"{name}.parquet" if format_of(name) not in WRITTEN else name
+    """The path below the output folder, for a path below the input folder."""
+    *folders, file = name.split("/")
+    # Engines read a folder named label=cat as a column, in place of the file's own of that name.
+    folders = [
+        f"input_{folder}"
+        if "=" in folder and key(folder.partition("=")[0]) in _OUTPUT_COLUMNS
+        else folder
+        for folder in folders
+    ]
+    return "/".join([*folders, file if format_of(file) in WRITTEN else f"{file}.parquet"])
 
 
 def form_of(source: Path) -> str:

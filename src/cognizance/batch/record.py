@@ -1,17 +1,16 @@
-"""What earlier runs finished, and the lock that keeps a second run out of the same output."""
+"""What earlier runs finished."""
 
 import hashlib
 import json
 import os
 import sqlite3
-from dataclasses import asdict
+from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from safetensors import safe_open
 
 from cognizance.batch.tasks import Job
-from cognizance.errors import CognizanceError
 from cognizance.workers import stamp
 from cognizance.workflows.decide import Tally
 
@@ -31,45 +30,53 @@ def fingerprint(job: Job, scratch: Path) -> str:
 
 
 class Record:
-    """For each output: the key of what it was made from, its size and time, and its counts."""
+    """For each output: the key of what it was made from, its size and time, and its counts.
 
-    def __init__(self, folder: Path) -> None:
-        path = folder / "record.sqlite"
-        try:
-            self._base = sqlite3.connect(path, timeout=0, isolation_level=None)
-            # The system drops this lock when the process ends, however it ends.
-            self._base.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;"
-                "CREATE TABLE IF NOT EXISTS outputs (name PRIMARY KEY, key, mark, summary); COMMIT"
-            )
-            found = self._base.execute("SELECT * FROM outputs").fetchall()
-        except sqlite3.Error as error:
-            if error.sqlite_errorname == "SQLITE_BUSY":
-                raise CognizanceError(
-                    f"Another run is writing to {folder.parent}. Wait for it, or stop it."
-                ) from error
-            raise CognizanceError(f"Cannot use {path}: {error}. Choose another output.") from error
-        self.outputs = {os.fsdecode(name): entry for name, *entry in found}
+    Each entry is the name of an empty file. Polars reads every other file of a folder as a table,
+    hidden or not.
+    """
+
+    def __init__(self, state: Path) -> None:
+        self._folder = state / "done"
+        self._folder.mkdir(exist_ok=True)
+        self._entries = {path.name.partition("-")[0]: path for path in self._folder.iterdir()}
+        if (database := state / "record.sqlite").exists():
+            self._adopt(database)
+
+    def wrote(self, name: str) -> bool:
+        """Whether an earlier run wrote the output of this name."""
+        return digest(name) in self._entries
 
     def finished(self, name: str, key: str, output: Path) -> Tally | None:
         """The counts of `output`, if it was made from `key` and has not been touched since."""
-        match self.outputs.get(name):
-            case [made_from, mark, summary] if (made_from, mark) == (key, _mark(output)):
-                return Tally(**json.loads(summary))
+        entry = self._entries.get(digest(name))
+        match entry.name.split("-")[1:] if entry else []:
+            case [mark, known, unknown, invalid, first] if mark == _mark(key, output):
+                return Tally(int(known), int(unknown), int(invalid), int(first) or None)
         return None
 
-    def publish(self, name: str, key: str, summary: Tally, staged: Path, output: Path) -> None:
+    def publish(self, name: str, key: str, tally: Tally, staged: Path, output: Path) -> None:
         # The record goes first. If the run dies in between, the mark does not match.
-        entry = os.fsencode(name), key, _mark(staged), json.dumps(asdict(summary))
-        try:
-            self._base.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?)", entry)
-        except sqlite3.Error as error:
-            raise OSError(f"the record cannot be written: {error}") from error
+        counts = tally.known, tally.unknown, tally.invalid, tally.first_invalid_row or 0
+        self._enter(name, _mark(key, staged), *counts)
         staged.replace(output)
 
-    def close(self) -> None:
-        self._base.close()
+    def _enter(self, name: str, *facts: object) -> None:
+        entry = self._folder / "-".join(map(str, [digest(name), *facts]))
+        if earlier := self._entries.get(digest(name)):
+            earlier.replace(entry)
+        entry.touch()
+        self._entries[digest(name)] = entry
+
+    def _adopt(self, database: Path) -> None:
+        """Take over the outputs that version 0.1 recorded, so that they may be replaced."""
+        with suppress(sqlite3.Error), closing(sqlite3.connect(database)) as base:
+            for (stored,) in base.execute("SELECT name FROM outputs").fetchall():
+                name = os.fsdecode(stored)
+                self._enter(f"{name}.parquet" if name.lower().endswith(".npz") else name)
+        for path in database.parent.glob(f"{database.name}*"):
+            path.unlink()
 
 
-def _mark(path: Path) -> str:
-    return str(stamp(path)[:2])  # a rename changes the third value
+def _mark(key: str, path: Path) -> str:
+    return digest(key, stamp(path)[:2])  # a rename changes the third value

@@ -72,7 +72,7 @@ def _join(task: Task) -> Tally:
     with table_writer(task.staged, task.form) as write:
         for part in task.parts:
             with part.open("rb") as file:
-                decisions = pq.ParquetFile(file)
+                decisions = pq.ParquetFile(file, page_checksum_verification=True)
                 for group in range(decisions.num_row_groups):
                     table = decisions.read_row_group(group, use_threads=False)
                     write(table)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cognizance.cli import options
-from cognizance.cli.output import note, print_json, progress_bar, say
+from cognizance.cli.output import account_for, note, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from cognizance.tables import ColumnOptions
@@ -38,11 +38,13 @@ def command(
     refuse_overwriting(output, model, traffic)
     recognizer = options.load_model(model)
     with progress_bar("Adapting"):
-        adapt_to_file(recognizer, traffic, columns)
+        account = adapt_to_file(recognizer, traffic, columns)
     recognizer.save(output)
-    about = recognizer.describe()
+    about, read = recognizer.describe(), account_for(account)
     if as_json:
-        print_json({**about["adaptation"], "promise": about["promise"], "output": str(output)})
+        print_json(
+            {**about["adaptation"], "promise": about["promise"], "output": str(output), **read}
+        )
     else:
         say(f"{recognizer.adaptation}\n{about['promise']}")
     note(f"Wrote {output}.")

@@ -7,7 +7,7 @@ import typer
 
 from cognizance.cli import options
 from cognizance.cli.discover import MinSize
-from cognizance.cli.output import note, print_json, progress_bar, say
+from cognizance.cli.output import account_for, note, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from cognizance.tables import ColumnOptions
@@ -41,12 +41,12 @@ def command(
     refuse_overwriting(output, model, source)
     recognizer = options.load_model(model)
     with progress_bar("Teaching"):
-        add_class_from_file(recognizer, name, source, columns, group, min_size)
+        account = add_class_from_file(recognizer, name, source, columns, group, min_size)
     recognizer.save(output)
-    about = recognizer.describe()
+    about, read = recognizer.describe(), account_for(account)
     (added,) = (one for one in about["added_classes"] if text_of(one["name"]) == name)
     if as_json:
-        print_json({**added, "promise": about["promise"], "output": str(output)})
+        print_json({**added, "promise": about["promise"], "output": str(output), **read})
     else:
         say(added["summary"])
     note(f"Wrote {output}.")

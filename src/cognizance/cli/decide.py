@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def command(
     model: options.ModelArgument,
     source: Annotated[
-        Path | None, typer.Argument(metavar="INPUT", help=f"{options.TABLE_HELP}, or a folder.")
+        Path | None, typer.Argument(metavar="INPUT", help=f"{options.TABLE_HELP}.")
     ] = None,
     output: options.TableOutput = None,
     text: Annotated[

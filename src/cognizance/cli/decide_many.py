@@ -66,9 +66,11 @@ def run(
         note(f"Passed over by their names: {listing(outcome.ignored)}.")
     if summary.invalid:
         name = min(name for name in finished if finished[name].invalid)
+        first = finished[name]
+        cause = f": {first.first_problem}" if first.first_problem else ""
         note(
             "Invalid rows are kept as not known, with the cause in their problem column. The first "
-            f"is row {finished[name].first_invalid_row:,} of {name}: {summary.first_problem}."
+            f"is row {first.first_invalid_row:,} of {name}{cause}."
         )
     for name in sorted(outcome.errors):
         note(f"Failed: {name}: {worded(outcome.errors[name])}")

@@ -7,7 +7,7 @@ import typer
 
 from cognizance.cli import options
 from cognizance.cli.adapt import TrafficArgument
-from cognizance.cli.output import note, print_json, progress_bar, say
+from cognizance.cli.output import account_for, note, print_json, progress_bar, say
 from cognizance.errors import CognizanceError
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def command(
         raise CognizanceError(f"-o and --report are both {output}. Choose two paths.")
     recognizer = options.load_model(model)
     with progress_bar("Grouping"):
-        found = discover_in_file(
+        found, account = discover_in_file(
             recognizer, traffic, output, columns, min_size=min_size, examples=examples
         )
     if report:
@@ -55,8 +55,9 @@ def command(
 
         page.write("discovery.html", report, found=found)
 
+    read = account_for(account)
     if as_json:
-        print_json(found.to_dict())
+        print_json(found.to_dict() | read)
     else:
         say(found.summary)
         for at, group in enumerate(found.groups):

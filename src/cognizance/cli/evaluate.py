@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cognizance.cli import options
-from cognizance.cli.output import INVALID_ROWS, note, print_json, progress_bar, say
+from cognizance.cli.output import INVALID_ROWS, account_for, note, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from cognizance.tables import ColumnOptions
@@ -50,17 +50,20 @@ def command(
     from cognizance.files import refuse_overwriting
     from cognizance.report.evaluation import evaluate
     from cognizance.workflows.evaluate import evaluation_arguments
+    from cognizance.workflows.rows import Account
 
     if report:
         refuse_overwriting(report, model, test, train)
     recognizer = options.load_model(model, false_rejection, confidence, per_class)
     with progress_bar("Reading") as update:
-        arguments = evaluation_arguments(recognizer, test, train, columns)
+        arguments, accounts = evaluation_arguments(recognizer, test, train, columns)
         update("Comparing scorers" if compare or train else "Evaluating", None)
         result = evaluate(recognizer, compare=compare, **arguments)
+    counts = result.known_rows, result.unknown_rows, result.invalid_rows
+    read = account_for(Account(str(test), *counts), *accounts)
     # The figures come first, so that a report that cannot be written does not cost them.
     if as_json:
-        print_json(result.to_dict())
+        print_json(result.to_dict() | read)
         for text in result.notes:
             note(text)
     else:

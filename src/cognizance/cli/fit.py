@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cognizance.cli import options
-from cognizance.cli.output import print_json, progress_bar, say
+from cognizance.cli.output import account_for, print_json, progress_bar, say
 from cognizance.errors import CognizanceError
 from cognizance.wording import counted
 
@@ -83,10 +83,10 @@ def command(
     settings["classes"] = classes and [name.strip() for name in classes.split(",")]
     settings |= {"encoder": encoder, "classifier": classifier}
     with progress_bar("Fitting"):
-        recognizer = fit_tables(train, calibration, columns, head, **settings)
+        recognizer, accounts = fit_tables(train, calibration, columns, head, **settings)
     recognizer.save(output)
 
-    facts = recognizer.describe()
+    facts = recognizer.describe() | account_for(*accounts)
     if as_json:
         print_json(facts | {"output": str(output)})
         return

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cognizance.cli import options
-from cognizance.cli.output import INVALID_ROWS, note, print_json, progress_bar, say
+from cognizance.cli.output import INVALID_ROWS, account_for, note, print_json, progress_bar, say
 from cognizance.wording import counted
 
 if TYPE_CHECKING:
@@ -58,9 +58,10 @@ def command(
     recognizer = options.load_model(model)
     with progress_bar("Monitoring") as update:
         given["progress"] = lambda rows, done: update(f"Counted {rows:,} rows", done)
-        monitor, invalid = monitor_file(recognizer, traffic, state, columns, reset=reset, **given)
+        monitor, account = monitor_file(recognizer, traffic, state, columns, reset=reset, **given)
+    read, invalid = account_for(account), account.invalid
     if as_json:
-        print_json(monitor.describe() | {"invalid": invalid})
+        print_json(monitor.describe() | {"invalid": invalid} | read)
     else:
         say(str(monitor))
     if invalid:

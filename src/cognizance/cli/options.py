@@ -13,7 +13,9 @@ from cognizance.errors import CognizanceError
 if TYPE_CHECKING:
     from cognizance.api import Recognizer
 
-TABLE_HELP = "CSV, TSV, Parquet, JSON Lines or .npz; or a folder of images"
+TABLE_HELP = (
+    "CSV, TSV, Parquet, JSON Lines, .npz, .xlsx or Rasa's .yml; or a folder of tables or images"
+)
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
 ModelOutput = Annotated[
@@ -99,6 +101,17 @@ _COLUMN_OPTIONS = {
     "embedding_columns": ("NAMES", f"The embeddings: {_SEVERAL}", "embedding"),
     "logit_columns": ("NAMES", "The logits, likewise.", "logit"),
     "probability_columns": ("NAMES", "In place of logits.", "probability"),
+    "header": (
+        "NAMES",
+        "For a file with no header: its columns, as in 'label,embedding_*'.",
+        "none",
+    ),
+    "sheet": ("NAME", "The sheet of a workbook.", "the one with the columns"),
+    "quotes": (
+        "standard|none",
+        "Whether quotes in CSV or TSV enclose cells.",
+        "standard, if clear",
+    ),
     "encoding": ("NAME", "The encoding of a text file.", "utf-8"),
     "decimal": ("MARK", "The decimal mark in CSV or TSV: . or ,", "as found"),
 }

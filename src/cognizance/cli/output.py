@@ -6,11 +6,14 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from cognizance.errors import OptionError
+
+if TYPE_CHECKING:
+    from cognizance.workflows.rows import Account
 
 REFUSED = 2
 INVALID_ROWS = 3
@@ -36,6 +39,13 @@ def note(text: str) -> None:
 
 def print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2))
+
+
+def account_for(*accounts: "Account") -> dict[str, Any]:
+    """Say what became of each row that was read, and return the same for `print_json`."""
+    for account in accounts:
+        note(str(account))
+    return {"inputs": [account.to_dict() for account in accounts]}
 
 
 def worded(error: BaseException) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,8 +17,10 @@ from cognizance.encoders.raw import items_of
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.lazy import lazy
 from cognizance.tables.columns import Binding, bind, check_width
+from cognizance.tables.folders import partition_of
 from cognizance.tables.matrices import matrix, plain, width_in
 from cognizance.tables.options import ColumnOptions, Wanted
+from cognizance.tables.spool import Spool
 
 LabelUse = Literal["required", "optional", "ignored"]
 _WHOLE = re.compile(r"-?\d+\.0")
@@ -40,9 +43,13 @@ class Chunk:
     problems: Problems = field(default_factory=dict)
     """The rows that could not be read; they hold NaN, or no text."""
     start: int = 0
-    """How many rows of the file come before these."""
+    """How many rows of their file come before these."""
     done: float = 1.0
-    """The share of the file that has been read."""
+    """The share of the input that has been read."""
+    part: str = ""
+    """Their file's path within the input, if that is a folder of tables."""
+    left_out: int = 0
+    """How many invalid rows were read beside these, and dropped."""
 
     def __len__(self) -> int:
         return len(next(iter(self.data.values())))
@@ -67,6 +74,21 @@ def chunk_rows(width: int) -> int:
     return min(max((1 << 20) // max(width, 1), 256), 1 << 15)
 
 
+def range_index(schema: Any, n_rows: int) -> dict[str, range]:
+    """A named `RangeIndex` of pandas, which is kept in the schema's metadata and in no column."""
+    try:
+        return {
+            index["name"]: values
+            for index in (schema.pandas_metadata or {}).get("index_columns", ())
+            if isinstance(index, dict) and isinstance(index["name"], str)
+            # A slice or a filter of a table keeps metadata that no longer describes it.
+            if len(values := range(index["start"], index["stop"], index["step"])) == n_rows
+            and index["name"] not in schema.names
+        }
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        raise CognizanceError("The table's pandas metadata is damaged. Save it again.") from error
+
+
 class Decoder:
     """Turns the consecutive Arrow tables of one input into chunks.
 
@@ -79,23 +101,48 @@ class Decoder:
         self, wanted: Wanted, options: ColumnOptions, labels: LabelUse = "ignored"
     ) -> None:
         self.wanted, self.options, self.labels = wanted, options, labels
-        self._rows, self._done = 0, 0.0
+        self._rows, self._done, self._widths_settled = 0, 0.0, False
+        self._part, self._first_part, self._span = "", "", (0, 1)
+        self._partition: dict[str, str | None] = {}
+
+    def start_part(self, name: PurePath, at: int, n_parts: int) -> None:
+        """Go on to the next file of a folder, which must have the columns of the first."""
+        self._part, self._partition, self._span = name.as_posix(), partition_of(name), (at, n_parts)
+        self._rows, self._done, self._first_part = 0, 0.0, self._first_part or self._part
+
+    def bind(self, names: Sequence[str], classes: Sequence[Label] | None = None) -> Binding:
+        """The columns that would be read under these names."""
+        given = [name for name in self._partition if name not in names]
+        return bind([*names, *given], self.options, self.wanted, classes)
 
     def settle(self, names: Sequence[str], classes: Sequence[Label] | None = None) -> Binding:
-        """Choose the columns to read. `classes` is the file's own list."""
-        self.binding = bind(names, self.options, self.wanted, classes)
+        """Choose the columns, and return those to read. `classes` is the file's own list."""
+        binding = self.bind(names, classes)
         if self.labels == "ignored":
-            self.binding.roles.pop("label", None)
-        elif self.labels == "required" and "label" not in self.binding.roles:
+            binding.roles.pop("label", None)
+        elif self.labels == "required" and "label" not in binding.roles:
             raise OptionError(
                 f"There is no label among the columns {listing(names, 8)}.",
                 "Call it label, or name yours with {label_column}.",
                 label_column=None,
             )
-        return self.binding
+        if self._part == self._first_part:
+            self.binding = binding
+        elif differing := sorted(set(binding.columns) ^ set(self.binding.columns)) or (
+            ["classes"] * (classes != self.binding.classes)
+        ):
+            raise CognizanceError(
+                f"This part and {self._first_part} differ in the columns {listing(differing)}. "
+                "Give all parts the same columns."
+            )
+        self._partition = {key: cell for key, cell in self._partition.items() if key not in names}
+        stored = {role: name for role, name in self.binding.roles.items() if name in names}
+        return replace(self.binding, roles=stored)
 
     def whole(self, table: Any) -> Chunk:
         """A `pyarrow.RecordBatch` or `pyarrow.Table` that is all of the input."""
+        for name, values in range_index(table.schema, len(table)).items():
+            table = table.append_column(name, pa.array(values, pa.int64()))
         self.settle(table.schema.names)
         return self._chunk(table, {}, 1.0)
 
@@ -111,7 +158,9 @@ class Decoder:
             )
 
     def _chunk(self, table: Any, malformed: Problems, done: float) -> Chunk:
-        if not self._rows:
+        for name, cell in self._partition.items():
+            table = table.append_column(name, pa.repeat(pa.scalar(cell, pa.string()), len(table)))
+        if not self._widths_settled:
             self._settle_widths(table)
         data, problems = self._matrices(table, malformed)
         found = {role: plain(table.column(name)) for role, name in self.binding.roles.items()}
@@ -125,7 +174,8 @@ class Decoder:
             labels = _named(labels, self.binding.classes)
         groups = _tidied(_cells(found["group"]), ()) if "group" in found else None
         start, self._rows, self._done = self._rows, self._rows + len(table), done
-        return Chunk(data, self.binding, labels, groups, found.get("id"), problems, start, done)
+        ids, done = found.get("id"), (self._span[0] + done) / self._span[1]
+        return Chunk(data, self.binding, labels, groups, ids, problems, start, done, self._part)
 
     def _settle_widths(self, table: Any) -> None:
         """Take the widths from the first rows, and refuse if none has the recognizer's."""
@@ -136,12 +186,13 @@ class Decoder:
                 check_width(columns.argument, width, columns.width)
             matrices.append(replace(columns, width=width))
         self.binding = replace(self.binding, matrices=tuple(matrices))
+        self._widths_settled = len(table) > 0
 
     def _matrices(self, table: Any, problems: Problems) -> tuple[dict[str, Any], Problems]:
         data = {}
         for columns in self.binding.matrices:
             values, faults = matrix(table, columns, columns.width or 1)
-            kind = {None: values.dtype, True: np.float32, False: np.float64}[columns.single]
+            kind: Any = {None: values.dtype, True: np.float32, False: np.float64}[columns.single]
             with np.errstate(over="ignore"):
                 data[columns.argument] = np.ascontiguousarray(values, kind)
             problems = faults | problems
@@ -154,29 +205,25 @@ class Decoder:
 
 def joined(chunks: Iterable[Chunk]) -> Chunk:
     """All the chunks of one input as one, in a single copy."""
-    # A bytearray grows in place, where joining the matrices would hold them twice.
-    stores: dict[str, bytearray] = {}
-    kinds: dict[str, Any] = {}
+    spools: dict[str, Spool] = {}
+    n_rows = 0
     items, labels, groups, ids = list[Any](), list[Any](), list[Any](), list[Any]()
     problems: Problems = {}
     for chunk in chunks:
         for columns in chunk.binding.matrices:
             argument, values = columns.argument, chunk.data[columns.argument]
-            if not chunk.start:
+            if not n_rows:
                 unset = columns.single is None and argument == "embeddings"
-                kinds[argument] = np.float32 if unset and _narrows(values) else values.dtype
-            with np.errstate(over="ignore"):
-                values = np.ascontiguousarray(values, kinds[argument])
-            stores.setdefault(argument, bytearray()).extend(values.reshape(-1).view(np.uint8).data)
+                spools[argument] = Spool(np.float32 if unset and _narrows(values) else values.dtype)
+            spools[argument].append(values)
         items += chunk.data[chunk.binding.raw] if chunk.binding.raw else []
         labels += chunk.labels or []
         groups += chunk.groups or []
         ids += [] if chunk.id_column is None else [chunk.id_column]
-        problems |= {chunk.start + row: why for row, why in chunk.problems.items()}
-    data = {
-        argument: np.frombuffer(store, kinds[argument]).reshape(-1, chunk.data[argument].shape[1])
-        for argument, store in stores.items()
-    }
+        problems |= {n_rows + row: why for row, why in chunk.problems.items()}
+        n_rows += len(chunk)
+    data = {argument: spool.matrix() for argument, spool in spools.items()}
+    ids = [part for part in ids if len(part)] or ids[:1]
     if len({part.type for part in ids}) > 1:
         ids = [part.cast(pa.string()) for part in ids]
     return Chunk(

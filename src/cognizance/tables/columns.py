@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from typing import Any
 
 from cognizance.data.columns import CLASS_PREFIX, positions_by_name
 from cognizance.data.labels import Label, listing, text_of
@@ -13,14 +14,8 @@ from cognizance.errors import CognizanceError, OptionError
 from cognizance.tables.options import OPTION_NAMES, ColumnOptions, Wanted
 
 _SINGULAR = {"embeddings": "embedding", "logits": "logit", "probabilities": "probability"}
-_USUAL = re.compile(r"ids?|labels?|texts?|embedding(s|[_ ]?\d+)?|(logits?|probabilit(y|ies))(_.+)?")
+ROLES = "id", "label", "group", "text", *_SINGULAR
 _ROW_INDEX = re.compile(r"|index|unnamed: \d+|__index_level_\d+__")
-
-
-def count_expected(names: Sequence[str], options: ColumnOptions) -> int:
-    """How many of these are names that a header would hold."""
-    own = {key(name) for option in vars(options).values() if option for name in option.split(",")}
-    return sum(name in own or bool(_USUAL.fullmatch(name)) for name in map(key, names))
 
 
 @dataclass(frozen=True)
@@ -54,6 +49,12 @@ class Binding:
         return next((f"{role}s" for role in ("text", "image") if role in self.roles), None)
 
     @property
+    def to_remember(self) -> dict[str, str]:
+        """The column of each role. A recognizer keeps the names of a matrix's several columns."""
+        lone = {each.argument: each.names[0] for each in self.matrices if len(each.names) == 1}
+        return {role: name.strip() for role, name in (self.roles | lone).items() if role != "image"}
+
+    @property
     def number_columns(self) -> list[str]:
         return [name for matrix in self.matrices for name in matrix.names]
 
@@ -77,6 +78,7 @@ def bind(
     classes: Sequence[Label] | None = None,
 ) -> Binding:
     """Find the wanted columns among `names`. `classes` is the file's own list."""
+    options = _with_remembered(options, wanted, names)
     found = {
         "id": _one_column(names, options.id, "id"),
         "label": _one_column(names, options.label, "label"),
@@ -84,7 +86,8 @@ def bind(
         "text": _text_column(names, options, wanted),
     }
     roles = {role: name for role, name in found.items() if name is not None}
-    free = [name for name in names if name not in roles.values()]
+    spare = {*map(key, roles.values()), key(wanted.remembered.get("maximum", ""))} - {""}
+    free = [name for name in names if key(name) not in spare]
     matrices = []
     if "text" not in roles:
         if wanted.logits or not wanted.fitted:
@@ -99,6 +102,19 @@ def bind(
     if twice := [name for name in map(str.strip, binding.columns) if uses[name] > 1]:
         raise CognizanceError(f"Two columns are named {twice[0]!r}. Rename one.")
     return binding
+
+
+def _with_remembered(options: ColumnOptions, wanted: Wanted, names: Sequence[str]) -> ColumnOptions:
+    """The options, with each remembered column that the table has, unless they name another."""
+    keys, settled = set(map(key, names)), {role for role, name in vars(options).items() if name}
+    if settled & {"logits", "probabilities"}:
+        settled |= {"logits", "probabilities"}
+    found: dict[str, Any] = {
+        role: name
+        for role, name in wanted.remembered.items()
+        if role in ROLES and role not in settled and key(name) in keys
+    }
+    return replace(options, **found)
 
 
 def require_raw(kind: str, wanted: Wanted) -> None:
@@ -118,8 +134,7 @@ def _text_column(names: Sequence[str], options: ColumnOptions, wanted: Wanted) -
         return _one_column(names, options.text, "text")
     if wanted.raw != "texts":
         return None if wanted.fitted or has_numbers() else _one_column(names, None, "text")
-    usual = wanted.remembered.get("text", "text")
-    column = _one_column(names, usual if key(usual) in map(key, names) else None, "text")
+    usual, column = wanted.remembered.get("text", "text"), _one_column(names, None, "text")
     if column is None and not (wanted.fitted and has_numbers()):
         raise OptionError(
             f"There is no column {usual!r} among {listing(names, 8)}.",
@@ -147,7 +162,7 @@ def _one_column(names: Sequence[str], option: str | None, usual: str) -> str | N
 def _find(names: Sequence[str], argument: str, option: str | None) -> dict[str, str]:
     """The columns of one argument, each with what follows their common prefix."""
     stem = key(option or _SINGULAR[argument])
-    ending = r"[_ ]?(\d+)" if argument == "embeddings" else r"(?:_|(?<=_)|(?=\d+$))(.+)"
+    ending = r"[_. ]?(\d+)" if argument == "embeddings" else r"(?:_|(?<=[\W_])|(?=\d+$))(.+)"
     pattern = re.compile(re.escape(stem) + ending, re.IGNORECASE)
     whole = {name: "" for name in names if key(name) in ([stem] if option else [stem, argument])}
     several = {name: found[1] for name in names if (found := pattern.fullmatch(name.strip()))}
@@ -180,7 +195,7 @@ def _embeddings(
     if (shape := wanted.embeddings) is None:
         return [MatrixColumns("embeddings", found)] if found else []
     remembered = _as_spelled(shape.names, names)
-    if remembered and (not found or not (options.embeddings or set(remembered) <= set(found))):
+    if _prefers(remembered, found, options.embeddings):
         found = remembered
     if not found and shape.names and set(map(key, shape.names)) & set(map(key, names)):
         raise _missing(shape.names, names)
@@ -190,6 +205,14 @@ def _embeddings(
         check_width("embeddings", len(found), shape.width)
         found = _ordered(found, shape.names)
     return [MatrixColumns("embeddings", found, None, shape.width, shape.single)]
+
+
+def _prefers(remembered: Sequence[str], found: Sequence[str], option: str | None) -> bool:
+    """Whether the recognizer's own columns go before those found by their usual names.
+
+    Where the usual ones include them, they stand, so that a wider matrix is refused.
+    """
+    return bool(remembered) and not option and not set(remembered) <= set(found)
 
 
 def _ordered(found: tuple[str, ...], wanted: tuple[str, ...] | None) -> tuple[str, ...]:
@@ -219,15 +242,15 @@ def _logits(
     arguments, shape = ["logits", "probabilities"], wanted.logits
     if options.probabilities or (wanted.probabilities and not options.logits):
         arguments.reverse()
-    for argument in arguments:
-        if found := _find(names, argument, getattr(options, argument)):
-            break
-    else:
-        if not shape:
-            return []
-        argument = arguments[0]
-        if not (found := {name: _class_of(name) for name in _as_spelled(shape.names, names)}):
-            raise _lacking(argument, names)
+    argument = next((a for a in arguments if _find(names, a, getattr(options, a))), arguments[0])
+    found = _find(names, argument, getattr(options, argument))
+    own = _as_spelled(shape.names if shape else None, names)
+    if _prefers(own, list(found), options.logits or options.probabilities):
+        argument, found = arguments[0], {name: _class_of(name) for name in own}
+    if not found and shape:
+        raise _lacking(argument, names)
+    if not found:
+        return []
     columns = _numerical(list(found))
     listed = tuple(map(text_of, classes)) if classes and len(columns) == 1 else None
     named = tuple(found[name] for name in columns) if columns[1:] else listed
@@ -240,15 +263,15 @@ def _logits(
         return [matrix]
     check_width(argument, len(named), shape.width)
     remembered = [_class_of(name) for name in shape.names or ()]
-    own = [text_of(name) for name in wanted.classes]
+    spelled = [text_of(name) for name in wanted.classes]
     order = (
         positions_by_name(remembered, columns)
         or positions_by_name(remembered, named)
-        or positions_by_name(own, named)
+        or positions_by_name(spelled, named)
         or positions_by_name([str(at) for at in range(len(named))], named)
     )
     if order is None:
-        raise _missing([f"{_SINGULAR[argument]}_{name}" for name in own], columns)
+        raise _missing([f"{_SINGULAR[argument]}_{name}" for name in spelled], columns)
     if listed:
         return [replace(matrix, order=order)]
     return [replace(matrix, names=tuple(columns[at] for at in order))]

@@ -11,7 +11,7 @@ OPTION_NAMES = {
     "embeddings": "embedding_columns",
     "logits": "logit_columns",
     "probabilities": "probability_columns",
-    **{name: name for name in ("encoding", "decimal")},
+    **{name: name for name in ("header", "sheet", "encoding", "decimal", "quotes")},
 }
 """The keyword, and so the flag, by which users set each field of `ColumnOptions`."""
 
@@ -33,6 +33,10 @@ class ColumnOptions:
     decimal: str | None = None
     text: str | None = None
     group: str | None = None
+    header: str | None = None
+    """The names of the columns of a file that has no header; one may end in `*`."""
+    quotes: str | None = None
+    sheet: str | None = None
 
     def taking(self, keywords: dict[str, Any]) -> Self:
         """These options, with those among `keywords`, from which they are removed."""

@@ -10,12 +10,20 @@ _FORMATS = {
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     ".npz": "npz",
+    ".xlsx": "xlsx",
+    **dict.fromkeys((".yml", ".yaml"), "yml"),
 }
 _GZIPPED = "csv", "tsv", "jsonl"
 WRITTEN = *_GZIPPED, "parquet"
 """The formats that decisions are written in."""
-READ = ", ".join(f".{name}" for name in dict.fromkeys(_FORMATS.values()))
-"""The usual suffixes, for messages."""
+READ_IN_FOLDERS = *WRITTEN, "npz", "xlsx"
+"""A YAML file among tables is more likely to hold settings than rows."""
+READ = *READ_IN_FOLDERS, "yml"
+
+
+def listed(formats: tuple[str, ...]) -> str:
+    """The usual suffixes of some formats, for a message."""
+    return f".{', .'.join(formats[:-1])} or .{formats[-1]}"
 
 
 def is_gzipped(path: PathLike) -> bool:

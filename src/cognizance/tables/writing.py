@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from cognizance.errors import CognizanceError
 from cognizance.files import PathLike, atomic
 from cognizance.tables.matrices import is_text, plain
-from cognizance.tables.suffixes import WRITTEN, format_of, is_gzipped
+from cognizance.tables.suffixes import WRITTEN, format_of, is_gzipped, listed
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -22,9 +22,7 @@ _GROUP_ROWS = 1 << 16
 
 def output_format(path: PathLike) -> str:
     if (found := format_of(path) or "") not in WRITTEN or is_gzipped(path):
-        raise CognizanceError(
-            f"Cannot write {path}: its name must end in .csv, .tsv, .parquet or .jsonl."
-        )
+        raise CognizanceError(f"Cannot write {path}: its name must end in {listed(WRITTEN)}.")
     return found
 
 
@@ -59,7 +57,9 @@ class _Parquet:
         if self._writer is None:
             # Only these repeat; trying a dictionary on scores and ids wastes time.
             repeating = [name for name in table.column_names if name in ("label", "best_guess")]
-            writer = pq.ParquetWriter(self._file, table.schema, use_dictionary=repeating)
+            writer = pq.ParquetWriter(
+                self._file, table.schema, use_dictionary=repeating, write_page_checksum=True
+            )
             self._writer = self._stack.enter_context(writer)
         for field in self._writer.schema:
             if (kind := table.column(field.name).type) != field.type:

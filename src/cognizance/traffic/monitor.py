@@ -8,6 +8,7 @@ m <= n + P(no alarm in n rows) m, and an alarm comes within n rows with probabil
 The sums are whole numbers, which makes m the solution of a small linear system.
 """
 
+import hashlib
 import math
 import threading
 from bisect import bisect_left
@@ -47,6 +48,8 @@ class SavedMonitor:
     horizon: int
     false_alarm: float
     state: Array
+    model: str | None = None
+    """The identity of the model whose verdicts were counted, if the monitor was given one."""
 
 
 class Monitor:
@@ -88,6 +91,7 @@ class Monitor:
                 f"horizon must be a whole number of rows from 1 to {_LONGEST_WAIT:g} times "
                 f"false_alarm; got {horizon!r}."
             )
+        self._model = _identity(recognizer)
         self._settings = float(rate), int(horizon), float(false_alarm)
         self._rules = np.array(
             [_rule(float(rate), odds, horizon, false_alarm * share) for odds, share in _RISES]
@@ -156,16 +160,27 @@ class Monitor:
         """Write the settings and the state, atomically."""
         with _lock:
             state = self.state.copy()
-        modelfile.write(path, "monitor", SavedMonitor(*self._settings, state))
+        modelfile.write(path, "monitor", SavedMonitor(*self._settings, state, self._model))
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """Carry on where `save` left off."""
+    def load(cls, path: PathLike, recognizer: Any = None) -> Self:
+        """Carry on where `save` left off.
+
+        Args:
+            path: The saved state.
+            recognizer: If given, a state that counted another model's verdicts is refused.
+        """
         saved = modelfile.read(path, "monitor", SavedMonitor)
         monitor = cls(
             usual_rate=saved.usual_rate, horizon=saved.horizon, false_alarm=saved.false_alarm
         )
-        monitor.state = saved.state.copy()
+        model = _identity(recognizer)
+        if model and saved.model and model != saved.model:
+            raise CognizanceError(
+                f"{path} counts the verdicts of another model. Reset it, or give this model a "
+                "state of its own."
+            )
+        monitor.state, monitor._model = saved.state.copy(), model or saved.model
         return monitor
 
     def __str__(self) -> str:
@@ -180,6 +195,15 @@ class Monitor:
 
     def __repr__(self) -> str:
         return f"<Monitor. {self}>"
+
+
+def _identity(recognizer: Any) -> str | None:
+    """A digest that changes with the score and its calibration rows, but not with the promise."""
+    calibration = getattr(getattr(recognizer, "model", None), "calibration", None)
+    if calibration is None:
+        return None
+    scores = np.sort(calibration.scores).astype("<f8")
+    return hashlib.sha256(scores.tobytes()).hexdigest()
 
 
 def _verdicts(decisions: Any) -> Mask:

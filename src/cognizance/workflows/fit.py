@@ -1,5 +1,7 @@
 """A calibrated recognizer from a file of training rows and a file of held-out rows."""
 
+import warnings
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +15,11 @@ from cognizance.api import Recognizer
 from cognizance.data.columns import positions_by_name
 from cognizance.data.labels import Label, classes_of, listing, text_of
 from cognizance.data.numbers import Numbers
-from cognizance.errors import CognizanceError, OptionError
+from cognizance.errors import CognizanceError, CognizanceWarning, OptionError
 from cognizance.files import PathLike
 from cognizance.recognizer.splitting import split
 from cognizance.tables import Chunk, ColumnOptions, blaming
-from cognizance.workflows.rows import encoded, read_table
+from cognizance.workflows.rows import Account, encoded, read_table, stream
 
 _SCORES = {"logits", "probabilities"}
 
@@ -28,8 +30,8 @@ def fit_tables(
     columns: ColumnOptions,
     head: PathLike | None = None,
     **settings: Any,
-) -> Recognizer:
-    """Fit and calibrate. `settings` go to `Recognizer`."""
+) -> tuple[Recognizer, list[Account]]:
+    """Fit and calibrate, and account for the rows of each file. `settings` go to `Recognizer`."""
     if (first := train or calibration) is None:
         raise OptionError(
             "There are no rows.",
@@ -38,21 +40,23 @@ def fit_tables(
         )
     recognizer = Recognizer(**settings)  # refuse bad settings before a long read
     layer = None if head is None else _read_head(Path(head))
+    recognizer.columns = _columns_in(first, recognizer, columns)
     table = read_table(first, recognizer, columns, encode=False)
     own = bool(layer or settings.get("classifier") or table.data.keys() & _SCORES)
     _require_enough(table, own, bool(train), bool(calibration), layer is not None)
 
     # Encoding takes long, so whatever can be refused without it is refused first.
     held_out = None
+    remembered = recognizer.columns | table.binding.to_remember
     if not table.binding.raw:
-        classes = settings.get("classes") or table.binding.classes or _classes(table)
-        recognizer = Recognizer(**settings | {"classes": classes})
-    elif calibration is None:
+        settings["classes"] = settings.get("classes") or table.binding.classes or _classes(table)
+        recognizer = Recognizer(**settings)
+    recognizer.columns = remembered
+    if table.binding.raw and calibration is None:
         with blaming(first):
             split(table.labels, recognizer.model.promise)
-    elif train is not None:
-        named = replace(columns, text=table.binding.roles.get("text"))
-        held_out = read_table(calibration, recognizer, named, encode=False)
+    elif table.binding.raw and train and calibration:
+        held_out = read_table(calibration, recognizer, columns, encode=False)
     if table.binding.raw and table.id_column is None:
         table = replace(table, id_column=pa.array(np.arange(len(table))))
     table = encoded(table, recognizer, first)
@@ -61,20 +65,20 @@ def fit_tables(
         if train is None:
             recognizer.calibrate(labels=table.labels, **_named(table))
         elif calibration is None:
-            table, rest = _split(table, recognizer)
-            recognizer.fit(labels=table.labels, ids=table.ids, **_named(table))
+            most, rest = _split(table, recognizer)
+            recognizer.fit(labels=most.labels, ids=most.ids, **_named(most))
             recognizer.calibrate(labels=rest.labels, **rest.data)
         else:
             recognizer.fit(labels=table.labels, ids=table.ids, head=layer, **_named(table))
+    accounts = [Account.of(table, first, recognizer)]
     if train and calibration:
         if held_out is None:
             held_out = read_table(calibration, recognizer, columns, encode=False)
         held_out = encoded(held_out, recognizer, calibration)
         with blaming(calibration):
             recognizer.calibrate(labels=held_out.labels, **held_out.data)
-    if text := table.binding.roles.get("text"):
-        recognizer.columns = {"text": text.strip()}
-    return recognizer
+        accounts.append(Account.of(held_out, calibration, recognizer))
+    return recognizer, accounts
 
 
 def _require_enough(table: Chunk, own: bool, train: bool, calibration: bool, head: bool) -> None:
@@ -101,6 +105,34 @@ def _require_enough(table: Chunk, own: bool, train: bool, calibration: bool, hea
             label_column=None,
             classifier=None,
         )
+
+
+def _columns_in(path: PathLike, recognizer: Recognizer, columns: ColumnOptions) -> dict[str, str]:
+    """What the recognizer is to remember of a table, beside the column of each role."""
+    remembered = {"header": columns.header} if columns.header else {}
+    with closing(stream(path, recognizer, columns)) as chunks:
+        first = next((chunk for chunk in chunks if len(chunk)), None)
+    if first is not None and (maximum := _maximum_column(first)):
+        remembered["maximum"] = maximum
+        warnings.warn(
+            f"The column {maximum!r} is the maximum of the other scores, so it is not a class. "
+            "It is left out.",
+            CognizanceWarning,
+            stacklevel=2,
+        )
+    return remembered
+
+
+def _maximum_column(chunk: Chunk) -> str | None:
+    """A column of scores that only repeats the largest of the others, as Seurat writes one."""
+    for matrix in chunk.binding.matrices:
+        if matrix.argument in _SCORES and len(matrix.names) > 2:
+            scores = chunk.data[matrix.argument]
+            largest = scores == scores.max(1, keepdims=True)
+            always = np.flatnonzero(largest.all(0))
+            if len(always) == 1 and (largest.sum(1) > 1).all():
+                return matrix.names[int(always[0])].strip()
+    return None
 
 
 def _named(table: Chunk) -> dict[str, Any]:

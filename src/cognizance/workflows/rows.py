@@ -1,8 +1,8 @@
 """The rows of a file or an Arrow batch, as a recognizer takes them."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Generator, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,48 @@ import pyarrow as pa
 
 from cognizance.api import Recognizer
 from cognizance.data import Dataset
+from cognizance.data.labels import UNKNOWN, positions_of
 from cognizance.errors import CognizanceError, CognizanceWarning
 from cognizance.files import PathLike
 from cognizance.tables import Chunk, ColumnOptions, Decoder, Wanted, joined, read_chunks
 from cognizance.tables.chunks import LabelUse
 from cognizance.tables.options import Shape
+from cognizance.wording import counted
 
 USUAL = ColumnOptions()
 _NAMED_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Account:
+    """What became of each row of one input."""
+
+    path: str
+    used: int
+    unknown: int = 0
+    """Rows whose label marks them as unknown."""
+    invalid: int = 0
+    other: int = 0
+    """Valid rows that the command was not asked to use."""
+
+    @classmethod
+    def of(cls, table: Chunk, path: PathLike, recognizer: Recognizer) -> "Account":
+        """The account of a whole table, once the recognizer has its classes."""
+        positions = positions_of(table.labels or [], recognizer.classes, strict=False)
+        unknown = int(np.sum(positions == UNKNOWN))
+        return cls(str(path), len(table) - unknown, unknown, table.left_out)
+
+    @property
+    def rows(self) -> int:
+        return self.used + self.unknown + self.invalid + self.other
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"rows": self.rows}
+
+    def __str__(self) -> str:
+        rest = {"labelled unknown": self.unknown, "invalid": self.invalid, "not chosen": self.other}
+        parts = "".join(f", {count:,} {name}" for name, count in rest.items() if count)
+        return f"Read {counted(self.rows, 'row')} of {self.path}: {self.used:,} used{parts}."
 
 
 def wanted_by(recognizer: Recognizer | None) -> Wanted:
@@ -48,7 +82,7 @@ def stream(
     columns: ColumnOptions,
     labels: LabelUse = "ignored",
     row_groups: Sequence[int] | None = None,
-) -> Iterator[Chunk]:
+) -> Generator[Chunk, None, None]:
     """A file in chunks. Bad rows are kept, so pass `keep_invalid` on."""
     return read_chunks(path, Decoder(wanted_by(recognizer), columns, labels), row_groups)
 
@@ -88,7 +122,8 @@ def encoded(table: Chunk, recognizer: Recognizer, path: PathLike) -> Chunk:
     )
     if table.id_column is None:
         table = replace(table, id_column=pa.array(np.arange(1, len(rows) + 1)))
-    return table.take(np.setdiff1d(np.arange(len(rows)), list(rows.problems)))
+    valid = np.setdiff1d(np.arange(len(rows)), list(rows.problems))
+    return replace(table.take(valid), left_out=len(causes))
 
 
 def _valid(chunk: Chunk, path: PathLike) -> Chunk:
@@ -100,8 +135,9 @@ def _valid(chunk: Chunk, path: PathLike) -> Chunk:
     if problems:
         row = min(problems)
         named = f" (id {chunk.ids[row]!r})" if chunk.ids and chunk.ids[row] is not None else ""
+        part = f" of {chunk.part}" if chunk.part else ""
         raise CognizanceError(
-            f"{path}: In row {chunk.start + row + 1:,}{named}, {problems[row]}. "
+            f"{path}: In row {chunk.start + row + 1:,}{part}{named}, {problems[row]}. "
             "Correct or drop such rows."
         )
     return chunk

@@ -1,6 +1,7 @@
 """Learning from files of traffic, and watching them."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,18 @@ import pyarrow as pa
 from cognizance.api import Recognizer
 from cognizance.data.labels import listing, text_of
 from cognizance.errors import CognizanceError, OptionError
+from cognizance.files import check_output, hidden_beside, locked, refuse_overwriting
 from cognizance.tables import ColumnOptions, table_writer
+from cognizance.tables.folders import survey
 from cognizance.traffic.discovery import Discovery
 from cognizance.traffic.monitor import Monitor
-from cognizance.workflows.rows import read_table, stream
+from cognizance.workflows.rows import Account, read_table, stream
 
 
-def adapt_to_file(recognizer: Recognizer, traffic: Path, columns: ColumnOptions) -> None:
-    recognizer.adapt(**read_table(traffic, recognizer, columns, "ignored").data)
+def adapt_to_file(recognizer: Recognizer, traffic: Path, columns: ColumnOptions) -> Account:
+    """Adapt the recognizer to the rows of a file."""
+    table = read_table(traffic, recognizer, columns, "ignored")
+    return Account.of(table, traffic, recognizer.adapt(**table.data))
 
 
 def discover_in_file(
@@ -26,9 +31,11 @@ def discover_in_file(
     output: Path | None,
     columns: ColumnOptions,
     **settings: Any,
-) -> Discovery:
+) -> tuple[Discovery, Account]:
     """Group the rejected rows, and list them in `output`. `settings` go to `discover`."""
     table = read_table(traffic, recognizer, columns, "ignored")
+    if output and traffic.is_dir() and table.binding.raw != "images":
+        refuse_overwriting(output, *survey(traffic)[0])
     ids = table.ids or range(1, len(table) + 1)
     found = recognizer.discover(**table.data, ids=ids, **settings)
     if output:
@@ -39,7 +46,7 @@ def discover_in_file(
             listed["id"] = table.id_column.take(rows)
         with table_writer(output) as write:
             write(pa.table(listed))
-    return found
+    return found, Account.of(table, traffic, recognizer)
 
 
 def add_class_from_file(
@@ -49,7 +56,7 @@ def add_class_from_file(
     columns: ColumnOptions,
     group: int | None,
     min_size: int,
-) -> None:
+) -> Account:
     """Teach the rows labelled `name`, or the `group` that `discover` finds in them."""
     numbered = all(type(other) is int for other in recognizer.classes) and name.isdecimal()
     label = int(name) if numbered and name == str(int(name)) else name
@@ -61,6 +68,7 @@ def add_class_from_file(
     else:
         raise CognizanceError(f"{source} has no group {group}; they count from 0. {found.summary}")
     recognizer.add_class(label, **{key: values[rows] for key, values in table.data.items()})
+    return Account(str(source), len(rows), invalid=table.left_out, other=len(table) - len(rows))
 
 
 def _labelled(labels: list[Any], name: str, source: Path) -> list[int]:
@@ -84,30 +92,46 @@ def monitor_file(
     reset: bool,
     progress: Callable[[int, float], None],
     **given: Any,
-) -> tuple[Monitor, int]:
-    """Count the verdicts, carrying on from `state`. Return the monitor and the invalid rows.
+) -> tuple[Monitor, Account]:
+    """Count the verdicts, carrying on from `state`.
 
     `given` has each setting of `Monitor`, or `None` to keep it as it was.
     """
-    earlier = Monitor.load(state) if state and state.exists() else None
-    kept = {name: getattr(earlier, name) for name in given} if earlier else {}
-    settings = kept | {name: value for name, value in given.items() if value is not None}
-    monitor = Monitor(recognizer, **settings)
-    if earlier and not reset:
-        if settings != kept:
-            raise OptionError(
-                f"{state} was started with other settings.",
-                "Keep {usual_rate}, {horizon} and {false_alarm}, or add {reset} to change them.",
-                **kept,
-                reset=True,
-            )
-        monitor = earlier
-    invalid = 0
-    for chunk in stream(traffic, recognizer, columns):
-        before = monitor.rows
-        monitor.update(recognizer.decide(**chunk.data, keep_invalid=True))
-        invalid += len(chunk) - (monitor.rows - before)
-        progress(monitor.rows, chunk.done)
-    if state:
-        monitor.save(state)
-    return monitor, invalid
+    with _holding(state) if state else nullcontext():
+        monitor = _resumed(recognizer, state, reset, given)
+        before, n_rows = monitor.rows, 0
+        for chunk in stream(traffic, recognizer, columns):
+            monitor.update(recognizer.decide(**chunk.data, keep_invalid=True))
+            n_rows += len(chunk)
+            progress(monitor.rows, chunk.done)
+        if state:
+            monitor.save(state)
+    used = monitor.rows - before
+    return monitor, Account(str(traffic), used, invalid=n_rows - used)
+
+
+def _holding(state: Path) -> AbstractContextManager[None]:
+    """Keep other runs out: the one that saved last would erase the other's counts and alarm."""
+    check_output(state)
+    refusal = f"Another run is using {state}. Run again when it has ended."
+    return locked(hidden_beside(state.resolve(), ".lock"), refusal)
+
+
+def _resumed(
+    recognizer: Recognizer, state: Path | None, reset: bool, given: dict[str, Any]
+) -> Monitor:
+    changes = {name: value for name, value in given.items() if value is not None}
+    if state is None or not state.exists():
+        return Monitor(recognizer, **changes)
+    earlier = Monitor.load(state, None if reset else recognizer)
+    kept = {name: getattr(earlier, name) for name in given}
+    if reset:
+        return Monitor(recognizer, **kept | changes)
+    if kept != kept | changes:
+        raise OptionError(
+            f"{state} was started with other settings.",
+            "Keep {usual_rate}, {horizon} and {false_alarm}, or add {reset} to change them.",
+            **kept,
+            reset=True,
+        )
+    return earlier

@@ -1,7 +1,7 @@
 """One module for each file format. Its `read(path, decoder)` yields at least one chunk."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -13,10 +13,11 @@ from cognizance.encoders.folders import is_image
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.files import PathLike
 from cognizance.tables.chunks import Chunk, Decoder
+from cognizance.tables.folders import survey
 from cognizance.tables.formats import images
-from cognizance.tables.suffixes import READ, format_of
+from cognizance.tables.suffixes import READ, READ_IN_FOLDERS, format_of, listed
 
-_MODULES = {"csv": "delimited", "tsv": "delimited", "jsonl": "jsonlines"}
+_MODULES = {"csv": "delimited", "tsv": "delimited", "jsonl": "jsonlines", "yml": "rasa"}
 """The formats whose module has another name."""
 # zipfile raises RuntimeError for an encrypted member or an unknown compression.
 _UNREADABLE = pa.ArrowException, BadZipFile, EOFError, OSError, RuntimeError, zlib.error
@@ -24,24 +25,47 @@ _UNREADABLE = pa.ArrowException, BadZipFile, EOFError, OSError, RuntimeError, zl
 
 def read_chunks(
     path: PathLike, decoder: Decoder, row_groups: Sequence[int] | None = None
-) -> Iterator[Chunk]:
-    """A table or a folder of images in order, a few megabytes at a time.
+) -> Generator[Chunk, None, None]:
+    """A table, or a folder of tables or images, in order and a few megabytes at a time.
 
     Bad rows are kept. `row_groups` chooses parts of a Parquet file.
     """
-    path, form = Path(path), format_of(path)
+    path = Path(path)
     with blaming(path):
         if not path.exists():
             raise CognizanceError("There is no such file.")
-        if path.is_dir() or is_image(path):
+        if path.is_dir() and (parts := _parts(path, decoder)):
+            for at, part in enumerate(parts):
+                decoder.start_part(part.relative_to(path), at, len(parts))
+                with blaming(part.relative_to(path)):
+                    yield from _read_table(part, decoder, None)
+        elif path.is_dir() or is_image(path):
             yield from images.read(path, decoder)
-        elif not path.is_file():
-            raise CognizanceError("This is not a regular file.")
-        elif form is None:
-            raise CognizanceError(f"A table's name must end in one of {READ}, to tell its format.")
         else:
-            read = import_module(f"{__name__}.{_MODULES.get(form, form)}").read
-            yield from read(path, decoder, *([] if row_groups is None else [row_groups]))
+            yield from _read_table(path, decoder, row_groups)
+
+
+def _parts(folder: Path, decoder: Decoder) -> list[Path]:
+    """The tables of a folder; none if it is to be read as images."""
+    tables, others, unreadable = survey(folder)
+    wanted, pictures = decoder.wanted, any(map(is_image, others))
+    # A folder of images often has a table of notes beside them.
+    if pictures and (not tables or wanted.raw == "images" or not wanted.fitted):
+        return []
+    for name, refusal in unreadable.items():
+        raise refusal.at(name)
+    if not tables:
+        raise CognizanceError(f"The folder holds no images, and no {listed(READ_IN_FOLDERS)} file.")
+    return tables
+
+
+def _read_table(path: Path, decoder: Decoder, row_groups: Sequence[int] | None) -> Iterator[Chunk]:
+    if not path.is_file():
+        raise CognizanceError("This is not a regular file.")
+    if (form := format_of(path)) is None:
+        raise CognizanceError(f"A table's name must end in {listed(READ)}, to tell its format.")
+    read = import_module(f"{__name__}.{_MODULES.get(form, form)}").read
+    yield from read(path, decoder, *([] if row_groups is None else [row_groups]))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """JSON Lines. Arrow parses a block at a time; a block with a malformed line goes line by line."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from cognizance.data.dataset import Problems
 from cognizance.data.labels import text_of
 from cognizance.errors import CognizanceError
 from cognizance.tables.chunks import Chunk, Decoder
-from cognizance.tables.columns import Binding
+from cognizance.tables.columns import Binding, key
 from cognizance.tables.formats.text import TextFile
 
 _SAMPLE = 100
@@ -22,6 +23,7 @@ def read(path: Path, decoder: Decoder) -> Iterator[Chunk]:
     with TextFile(path, decoder.options.encoding) as text:
         block = text.block()
         sample = _sample(_lines(block))
+        sample += list(_with_rare_keys(path, decoder, sample))
         binding = decoder.settle(list(dict.fromkeys(name for record in sample for name in record)))
         schema = pa.schema(
             [(name, _type(sample, name, False)) for name in binding.text_columns]
@@ -44,6 +46,34 @@ def _sample(lines: list[str]) -> list[dict[str, Any]]:
         if lines
         else "The file is empty."
     )
+
+
+def _with_rare_keys(
+    path: Path, decoder: Decoder, sample: list[dict[str, Any]]
+) -> Iterator[dict[str, Any]]:
+    """A record for each column of ids, labels, groups or texts that the sample has missed.
+
+    A key may be on only a few lines, so the whole file is searched for it, as plain text.
+    """
+    options, remembered, sought = decoder.options, decoder.wanted.remembered, set[str]()
+    present = {key(name) for record in sample for name in record}
+    roles = ["id", "group"] + ["label"] * (decoder.labels != "ignored")
+    for role in roles + ["text"] * bool(options.text or decoder.wanted.raw):
+        named = getattr(options, role) or remembered.get(role)
+        usual = [] if role == "group" else [role, f"{role}s"]
+        if present.isdisjoint(map(key, [named] if named else usual)):
+            sought |= set(map(key, [named, *usual] if named else usual)) - present
+    with TextFile(path, options.encoding) as text:
+        while sought and (block := text.block()):
+            marks = {
+                json.dumps(name, ensure_ascii=flag) for name in sought for flag in (True, False)
+            }
+            search = re.compile("|".join(map(re.escape, marks))).search
+            for line in _lines(block) if search(block.casefold()) else ():
+                record = (search(line.casefold()) and _record(line)) or {}
+                if found := sought.intersection(map(key, record)):
+                    sought -= found
+                    yield record
 
 
 def _type(sample: list[dict[str, Any]], name: str, number: bool) -> Any:

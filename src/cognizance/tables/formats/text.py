@@ -31,14 +31,18 @@ class TextFile(ExitStack):
 
     def block(self) -> str:
         """The next lines, all ending in a plain newline; nothing at the end of the file."""
-        text, rest = self._file.read(BLOCK_CHARACTERS), self._file.readline(LONGEST_ROW)
-        if len(rest) == LONGEST_ROW:
-            raise CognizanceError(f"A line is longer than the limit, {LONGEST_ROW:,} characters.")
+        text, rest = self._file.read(BLOCK_CHARACTERS), self.line()
         if not self._started:
             self._started, text = True, text.removeprefix("\N{BYTE ORDER MARK}")
             if "\0" in text[:1000]:
                 raise UnicodeError("it holds zero bytes")
         return text + rest
+
+    def line(self) -> str:
+        """The rest of the line; nothing at the end of the file."""
+        if len(line := self._file.readline(LONGEST_ROW)) == LONGEST_ROW:
+            raise CognizanceError(f"A line is longer than the limit, {LONGEST_ROW:,} characters.")
+        return line
 
     @property
     def done(self) -> float:
