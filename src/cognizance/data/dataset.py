@@ -10,6 +10,7 @@ from cognizance.arrays import Array, Index, Mask, Matrix, Vector
 from cognizance.data.batch import Batch, Memo
 from cognizance.data.head import Head
 from cognizance.data.labels import UNKNOWN, Label, turns_in_class
+from cognizance.data.memory_maps import copy_rows
 from cognizance.data.numbers import is_negligible, working_type
 from cognizance.data.score_kinds import INVALID, ScoreKind, as_logits
 from cognizance.errors import CognizanceError
@@ -123,7 +124,7 @@ class Dataset(Memo):
             changes["raw"] = self.raw._replace(items=[self.raw.items[row] for row in rows])
         moved = enumerate(rows.tolist()) if self.problems else ()
         problems = {at: self.problems[row] for at, row in moved if row in self.problems}
-        arrays = {name: np.asarray(array[rows]) for name, array in self.arrays.items()}
+        arrays = {name: copy_rows(array, rows) for name, array in self.arrays.items()}
         return replace(self, arrays=arrays, problems=problems, **changes)
 
     __getitem__ = take
