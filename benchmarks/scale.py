@@ -22,10 +22,23 @@ from cognizance import Recognizer, load
 from cognizance.scorers import Auto
 
 SHAPES = [(100_000, 512, 1000), (1_000_000, 512, 1000), (60_000, 128, 20_000), (20_000, 2048, 2)]
+WIDE = (200, 16_384, 10)
 
 
-def life_cycle(n_rows, width, n_classes, folder):
-    data = synthetic(n_rows, width, n_classes)
+def wide(n_rows, width, n_classes):
+    """Class means plus plain noise, and no head: `synthetic` mixes columns by a square matrix."""
+    rng = np.random.default_rng(0)
+    means = rng.standard_normal((n_classes, width), np.float32)
+
+    def draw(n):
+        labels = np.arange(n) % n_classes
+        return means[labels] + rng.standard_normal((n, width), np.float32), labels
+
+    return {"train": draw(n_rows), "cal": draw(1000), "test": draw(1000), "head": None}
+
+
+def life_cycle(n_rows, width, n_classes, folder, make=synthetic):
+    data = make(n_rows, width, n_classes)
     rows, labels = data.pop("train")
     np.save(folder / "rows.npy", rows)
     rows = np.load(folder / "rows.npy", mmap_mode="r")
@@ -70,6 +83,7 @@ def main():
     Recognizer().fit(embeddings=pixels.astype(np.float32), labels=digits)  # load the kernels
     with tempfile.TemporaryDirectory() as folder:
         cycles = [life_cycle(*shape, Path(folder)) for shape in SHAPES]
+        cycles.append(life_cycle(*WIDE, Path(folder), wide))
     largest = sorted(sets, key=lambda name: -len(sets[name]["train"][1]))[:4]
     write_page(
         "scale",
@@ -77,7 +91,8 @@ def main():
         "The default recognizer on synthetic rows in a memory map, with a given head, 1,000 "
         "calibration rows and 1,000 queries. Memory is the peak that `fit` allocates, by "
         "tracemalloc. Targets from 100,000 to 1,000,000 rows: `fit` takes at most ten times as "
-        "long and under 2 GiB, and `decide` at most twice the time a row.",
+        "long and under 2 GiB, and `decide` at most twice the time a row. The 200 wide rows "
+        "also train the head; their target is under 10 s and 1 GiB.",
         table(
             [
                 "Training rows",

@@ -8,11 +8,13 @@ import numpy as np
 from cognizance.arrays import Index, Matrix, Vector
 
 _BLOCK_VALUES = 1 << 22
+_LEAST_VARIANCE = 1e-6
+"""What a direction in which the rows never varied gets, as a share of the usual variance."""
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Weight (K), mean (K x D) of each class, and their pooled covariance (D x D)."""
+    """Each class's weight and mean, and their pooled covariance (D x D) or its diagonal."""
 
     counts: Vector
     means: Matrix
@@ -29,6 +31,17 @@ class Moments:
         offsets = self.means - self.mean
         return np.asarray(self.within + (offsets.T * self.counts) @ offsets / self.counts.sum())
 
+    @property
+    def variances(self) -> Vector:
+        """Variance of each column within classes."""
+        return self.within if self.within.ndim == 1 else np.diag(self.within)
+
+    @property
+    def total_variances(self) -> Vector:
+        """Variance of each column over all rows."""
+        between = self.counts @ (self.means - self.mean) ** 2 / self.counts.sum()
+        return np.asarray(self.variances + between)
+
 
 def moments(
     rows: Matrix,
@@ -36,11 +49,13 @@ def moments(
     n_classes: int,
     weights: Vector | None = None,
     transform: Callable[[Matrix], Matrix] | None = None,
+    diagonal: bool = False,
 ) -> Moments:
     """Estimate in float64, block by block, so `rows` may be a memory map of any size.
 
     `y` is each row's class, `weights` its frequency, and `transform` is applied to each block
-    first. A class without rows has a count and a mean of zero.
+    first. A class without rows has a count and a mean of zero. With `diagonal`, only the
+    variances are estimated, and no matrix of columns x columns is made.
     """
     from scipy.sparse import csc_array
 
@@ -61,41 +76,47 @@ def moments(
     means = sums / np.where(counts > 0, counts, 1)[:, None]
 
     # A second pass over residuals: sums of raw squares lose every digit under a common offset.
-    scatter = np.zeros((means.shape[1], means.shape[1]))
+    scatter = np.zeros(means.shape[1:] * (1 if diagonal else 2))
     for part, block in blocks():
         block -= means[y[part]]
         if weights is not None:
             block *= np.sqrt(weights[part])[:, None]
-        scatter += block.T @ block
-    within = scatter / counts.sum()
+        scatter += np.einsum("ij,ij->j", block, block) if diagonal else block.T @ block
+    found = Moments(counts, means, scatter / counts.sum())
     # A constant column's residuals are only the rounding of its mean.
-    varies = np.sqrt(np.diag(within)) > 1e-13 * np.abs(means).max(0)
-    return Moments(counts, means, within * varies * varies[:, None])
+    varies = np.sqrt(found.variances) > 1e-13 * np.abs(means).max(0)
+    return Moments(counts, means, found.within * (varies if diagonal else varies & varies[:, None]))
 
 
-def half_whitening(covariance: Matrix) -> tuple[Matrix, Vector]:
+def half_whitening(covariance: Matrix, width: int | None = None) -> tuple[Matrix, Vector]:
     """The axes of a covariance S, and the gain along each of ((S + vI) / 2)^(-1/2).
 
     v is the mean variance. Whitening fully would magnify the directions that are only noise.
+    For a covariance within a `Span`, `width` is the number of columns that the rows really have.
     """
     variances, axes = np.linalg.eigh(covariance)
     # Classes of one distinct row each have no variance of their own to give a scale.
-    level = max(variances.mean(), 1e-4)
+    level = max(variances.sum() / (width or len(variances)), 1e-4)
     return axes, 1 / np.sqrt((np.maximum(variances, 0) + level) / 2)
 
 
-def whitening(covariance: Matrix, shrinkage: float = 0.0, floor: float = 1e-6) -> Matrix:
-    """A matrix A (D x D) such that |(x - mean) A|^2 is the squared Mahalanobis distance.
+def shrunk(covariance: Matrix, shrinkage: float, width: int) -> Matrix:
+    """The covariance, with that share of the mean variance of `width` columns mixed in."""
+    level = shrinkage * np.trace(covariance) / width
+    return np.asarray((1 - shrinkage) * covariance + level * np.eye(len(covariance)))
 
-    `shrinkage` mixes in that share of the mean variance in every direction. A direction in which
-    the rows never varied gets `floor` times the usual variance, so that moving along it is far.
-    """
-    width = len(covariance)
-    shrunk = (1 - shrinkage) * covariance + shrinkage * np.trace(covariance) / width * np.eye(width)
-    variances = np.diag(shrunk)
+
+def deviations(variances: Vector) -> Vector:
+    """The standard deviation of each column. A constant column gets the usual one."""
     alive = variances > 0
-    usual = np.median(variances[alive]) if alive.any() else 1.0
-    # Floor the correlations, not the covariance, or one wide column would flatten all others.
-    spread = np.sqrt(np.where(alive, variances, usual))
-    values, vectors = np.linalg.eigh(shrunk / spread / spread[:, None])
-    return np.asarray(vectors / np.sqrt(np.maximum(values, floor)) / spread[:, None])
+    return np.sqrt(np.where(alive, variances, np.median(variances[alive]) if alive.any() else 1.0))
+
+
+def whitening(covariance: Matrix, spread: Vector) -> Matrix:
+    """A matrix A such that |(x - mean) A|^2 is the squared Mahalanobis distance.
+
+    Variances are floored in units of each column's `spread`, or one wide column would flatten all
+    others. Moving along a direction in which the rows never varied is thus far, but finite.
+    """
+    values, vectors = np.linalg.eigh(covariance / spread / spread[:, None])
+    return np.asarray(vectors / np.sqrt(np.maximum(values, _LEAST_VARIANCE)) / spread[:, None])

@@ -10,6 +10,7 @@ from cognizance.arrays import Matrix, Vector
 from cognizance.data import Dataset, LinearHead
 from cognizance.kernels.pool import map_blocks, one_blas_thread
 from cognizance.kernels.rows import standardize
+from cognizance.span import Span, is_wide
 
 _PRIOR_VARIANCE = 100.0
 """Of each weight, on standardised rows of mean length one."""
@@ -26,10 +27,16 @@ def train_head(training: Dataset) -> LinearHead:
     n_classes, width = training.n_classes, len(centre)
     spread = deviation * np.sqrt(width)
     chosen = training.sample(max(_MOST_VALUES // width, _ROWS_PER_CLASS * n_classes))
-    rows, y = np.ones((len(chosen), width + 1), np.float32), training.index[chosen]
-    for start in range(0, len(chosen), _BLOCK):
-        block = training.embeddings[chosen[start : start + _BLOCK]].astype(np.float64)
-        rows[start : start + _BLOCK, :-1] = standardize(block, centre, spread)
+    y = training.index[chosen]
+    if is_wide(len(chosen), width):
+        # The prior is the same in every direction, so the best weights lie in the rows' span.
+        span, rows = Span.of(training.embeddings[chosen], centre, spread)
+        rows[:, -1] = 1
+    else:
+        span, rows = None, np.ones((len(chosen), width + 1), np.float32)
+        for start in range(0, len(chosen), _BLOCK):
+            block = training.embeddings[chosen[start : start + _BLOCK]].astype(np.float64)
+            rows[start : start + _BLOCK, :-1] = standardize(block, centre, spread)
 
     # Step in coordinates where the curvature is about even: it takes a tenth of the iterations.
     values, vectors = np.linalg.eigh((rows.T @ rows).astype(np.float64))
@@ -59,12 +66,15 @@ def train_head(training: Dataset) -> LinearHead:
         gradient = sum(gradient for _, gradient in shares) + exact / _PRIOR_VARIANCE
         return float(loss), (gradient @ steps).ravel()
 
-    zeros = np.zeros(n_classes * (width + 1))
+    zeros = np.zeros(n_classes * rows.shape[1])
     options = {"maxiter": _ITERATIONS, "ftol": 1e-4, "maxcor": 10 if zeros.size < 1 << 22 else 3}
     with one_blas_thread():
         solution = minimize(loss_and_gradient, zeros, method="L-BFGS-B", jac=True, options=options)
     solved = solution.x.reshape(n_classes, -1) @ steps.T
-    weight, bias = solved[:, :-1] / spread, solved[:, -1]
+    weight, bias = solved[:, :-1], solved[:, -1]
+    # The best weights add up to zero over classes. What rounding leaves would mislead `vim`.
+    weight = weight - weight.mean(0)
+    weight = (weight @ span.basis.T if span else weight) / spread
     # The sample is more balanced than the training rows; give each class its own prior back.
     kept, counts = (np.bincount(i, minlength=n_classes) + 1e-9 for i in (y, training.index))
     return LinearHead(weight, bias + np.log(counts / kept) - weight @ centre, centre, deviation)

@@ -12,6 +12,7 @@ from cognizance.errors import CognizanceError
 from cognizance.head_training import train_head
 from cognizance.recognizer.model import Examples, Fitted
 from cognizance.scorers.protocol import fitted, require
+from cognizance.span import require_size
 
 _STORED_VALUES = 1 << 24
 """Rows are stored for later learning, up to this many numbers of each kind of row."""
@@ -21,6 +22,8 @@ _SAMPLE_PER_CLASS = 10
 
 def fit(model: Fitted, rows: Dataset) -> Fitted:
     """Fit the head, if it is not the user's, and the scorer. `model` gives settings and layout."""
+    if rows.has_embeddings:
+        require_size(*rows.embeddings.shape)
     rows.check()  # before dropping any, so that a refusal names the row as the user counts it
     known = rows.scored if rows.y is None else rows.scored & (rows.y != UNKNOWN)
     if not known.any():

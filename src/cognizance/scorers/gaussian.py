@@ -8,11 +8,12 @@ import numpy as np
 from cognizance.arrays import Index, Matrix, Vector
 from cognizance.data import Batch, Dataset, Needs
 from cognizance.errors import CognizanceError
-from cognizance.gaussians import Moments, moments, whitening
+from cognizance.gaussians import Moments, deviations, moments, shrunk, whitening
 from cognizance.kernels.rows import squared_distances, standardize, unit
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 from cognizance.scorers.protocol import Citation, learned
+from cognizance.span import Span, is_wide
 
 
 @stored("whitened")
@@ -52,6 +53,7 @@ class _Gaussian:
     unit: bool = False
     shrinkage: float | None = None
     space: Whitened = learned()
+    span: Span | None = learned()
 
     needs: ClassVar = Needs.EMBEDDINGS
 
@@ -59,17 +61,30 @@ class _Gaussian:
         if self.shrinkage is not None and not 0 <= self.shrinkage <= 1:
             raise CognizanceError(f"shrinkage must lie between 0 and 1; got {self.shrinkage}.")
 
-    def _estimate(self, training: Dataset) -> tuple[Moments, Matrix]:
+    def _estimate(self, training: Dataset) -> tuple[Span | None, Moments, Matrix]:
+        """The span of wide rows, and the moments and whitening within it or else of the columns."""
+        rows, y, n_classes = training.embeddings, training.index, training.n_classes
         transform = (lambda rows: unit(rows.astype(np.float64))) if self.unit else None
-        found = moments(training.embeddings, training.index, training.n_classes, None, transform)
-        singular = len(training) - training.n_classes < len(found.within)
+        wide, width = is_wide(*rows.shape), rows.shape[1]
+        found = moments(rows, y, n_classes, None, transform, diagonal=wide)
+        singular = len(rows) - n_classes < width
         shrinkage = (0.1 if singular else 0.0) if self.shrinkage is None else self.shrinkage
         # With one distinct row per class, only the distances between classes give a scale.
-        varies = np.trace(found.within) > 1e-20 * np.trace(found.total)
-        return found, whitening(found.within if varies else found.total, shrinkage)
+        varies = found.variances.sum() > 1e-20 * found.total_variances.sum()
+        span = None
+        if wide:
+            variances = found.variances if varies else found.total_variances
+            # Shrinkage adds the same to every column, so it needs them all on one scale.
+            spread = deviations(np.full(width, variances.mean()) if shrinkage else variances)
+            span, points = Span.of(transform(rows) if transform else rows, found.mean, spread)
+            found = moments(points, y, n_classes)
+        covariance = shrunk(found.within if varies else found.total, shrinkage, width)
+        spread = np.ones(len(covariance)) if span else deviations(np.diag(covariance))
+        return span, found, whitening(covariance, spread)
 
     def _project(self, batch: Batch) -> Matrix:
-        return self.space.project(batch.unit if self.unit else batch.embeddings)
+        rows = batch.unit if self.unit else batch.embeddings
+        return self.space.project(self.span(rows) if self.span else rows)
 
 
 @stored("mahalanobis")
@@ -90,7 +105,8 @@ class Mahalanobis(_Gaussian):
     )
 
     def fit(self, training: Dataset) -> Self:
-        return replace(self, space=Whitened.of(*self._estimate(training)))
+        span, found, matrix = self._estimate(training)
+        return replace(self, span=span, space=Whitened.of(found, matrix))
 
     def familiarity(self, batch: Batch) -> Vector:
         return -self.space.nearest_mean(self._project(batch))[1]
@@ -113,13 +129,13 @@ class RelativeMahalanobis(_Gaussian):
     )
 
     def fit(self, training: Dataset) -> Self:
-        found, matrix = self._estimate(training)
+        span, found, matrix = self._estimate(training)
         # Whitened, the covariance of all rows is I + B, and B has fewer directions than classes.
         shares = np.sqrt(found.counts / found.counts.sum())[:, None]
         offsets = shares * (found.means - found.mean) @ matrix
         _, between, directions = np.linalg.svd(offsets, full_matrices=False)
         space = Whitened.of(found, matrix @ directions.T)
-        return replace(self, space=space, background=1 / (1 + between**2))
+        return replace(self, span=span, space=space, background=1 / (1 + between**2))
 
     def familiarity(self, batch: Batch) -> Vector:
         projected = self._project(batch)

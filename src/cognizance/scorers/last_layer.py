@@ -13,6 +13,7 @@ from cognizance.kernels.rows import norms, standardize
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 from cognizance.scorers.protocol import Citation, learned
+from cognizance.span import Span, is_wide
 
 
 def _head_of(training: Dataset) -> LinearHead:
@@ -54,6 +55,7 @@ class Vim(_OnHead):
     origin: Vector = learned()
     residual: Matrix = learned()
     alpha: float = learned()
+    span: Span | None = learned()
 
     name: ClassVar = "vim"
     citation: ClassVar = Citation(
@@ -67,11 +69,15 @@ class Vim(_OnHead):
             raise CognizanceError(f"vim needs dimensions below the {width} columns; got {kept}.")
         open_ = np.isfinite(head.bias)
         origin = -np.linalg.pinv(head.weight[open_], rcond=1e-6) @ head.bias[open_]
-        found = moments(training.embeddings, np.zeros(n_rows, np.intp), 1)
-        offset = found.mean - origin
-        _, directions = np.linalg.eigh(found.within + np.outer(offset, offset))
-        residual = np.ascontiguousarray(directions[:, : width - kept], np.float32)
-        scorer = replace(self, head=head, origin=origin, residual=residual)
+        if is_wide(n_rows, width):
+            span, points = Span.of(training.embeddings, origin, np.full(width, head.spread.max()))
+            # The last coordinate, the length of what the span leaves, is never principal.
+            directions = np.pad(_least_first(points[:, :-1], np.zeros(n_rows)), ((0, 1), (1, 0)))
+            directions[-1, 0], kept = 1, min(kept, n_rows)
+        else:
+            span, directions = None, _least_first(training.embeddings, origin)
+        residual = np.ascontiguousarray(directions[:, : len(directions) - kept], np.float32)
+        scorer = replace(self, head=head, origin=origin, residual=residual, span=span)
         results = training.map(lambda batch: [batch.top_logit, scorer._outside(batch)])
         top, outside = (float(np.mean(result)) for result in results)
         if top <= 0:
@@ -85,7 +91,15 @@ class Vim(_OnHead):
         return batch.log_sum_exp - self.alpha * self._outside(batch)
 
     def _outside(self, batch: Batch) -> Vector:
-        return norms(self._offsets(batch, self.origin) @ self.residual)
+        offsets = self.span(batch.embeddings) if self.span else self._offsets(batch, self.origin)
+        return norms(offsets @ self.residual)
+
+
+def _least_first(rows: Matrix, origin: Vector) -> Matrix:
+    """The principal axes of `rows` about `origin`, as columns, from the least to the greatest."""
+    found = moments(rows, np.zeros(len(rows), np.intp), 1)
+    offset = found.mean - origin
+    return np.linalg.eigh(found.within + np.outer(offset, offset))[1]
 
 
 @stored("fdbd")

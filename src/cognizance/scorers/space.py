@@ -17,6 +17,7 @@ from cognizance.modelfile import stored
 from cognizance.scorers.gaussian import Whitened
 from cognizance.scorers.protocol import learned
 from cognizance.scorers.references import MOST_REFERENCES, References, by_class, kept_positions
+from cognizance.span import Span, is_wide
 
 _ODD_SCALE = 4.0
 """A column this many times wider or narrower than the median one is taken to be in other units."""
@@ -29,17 +30,38 @@ _CLASSMATES, _CLASS_SAMPLE = 10, 256
 @stored("projection")
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """Evens out odd columns, then whitens halfway by the covariance within classes."""
+    """Evens out odd columns, then whitens halfway by the covariance within classes.
+
+    Wide rows are first placed in the `span` of the training rows, and `matrix` acts there.
+    """
 
     centre: Vector
     spread: Vector
     matrix: Matrix
+    span: Span | None = None
+
+    @classmethod
+    def of(cls, training: Dataset, kept: Index, rows: Matrix) -> tuple[Self, Moments]:
+        """From the `rows` at the `kept` positions, whose moments are returned too."""
+        some = np.sort(rows[:: len(rows) // 256 + 1], 0)
+        y, resting = training.index[kept], some[len(some) // 2]
+        wide, weights = is_wide(*training.embeddings.shape), _influence(rows, resting)
+        found = moments(rows, y, int(y.max()) + 1, weights, diagonal=wide)
+        centre, spread = found.mean, _column_spreads(rows, resting, found)
+        if wide:
+            span, points = Span.of(training.embeddings, centre, spread)
+            within = moments(points[kept], y, len(found.counts), weights).within
+        else:
+            span, within = None, found.within / spread / spread[:, None]
+        axes, gains = half_whitening(within, len(spread))
+        # Turning back to the columns' own axes keeps their sizes even, which the search likes.
+        return cls(centre, spread, ((axes * gains) @ axes.T).astype(np.float32), span), found
 
     def __call__(self, rows: Matrix) -> Matrix:
         # Rounded from float64, a row lands on the same point in every batch. Otherwise rounding
         # would choose between equally near neighbours, which discrete data is full of.
-        scaled = standardize(rows, self.centre, self.spread).astype(np.float64)
-        return np.asarray(scaled @ self._double, np.float32)
+        scaled = self.span(rows) if self.span else standardize(rows, self.centre, self.spread)
+        return np.asarray(scaled.astype(np.float64, copy=False) @ self._double, np.float32)
 
     def length(self, rows: Matrix) -> Vector:
         return norms(standardize(rows, np.zeros_like(self.centre), self.spread))
@@ -71,15 +93,9 @@ class Space:
         kept = kept_positions(training, most_rows)
         rows = training.embeddings[kept] if len(kept) < len(training) else training.embeddings
         y, distinct = training.index[kept], equal_rows(rows)[0]
-        some = np.sort(rows[:: len(rows) // 256 + 1], 0)
-        resting = some[len(some) // 2]
-        found = moments(rows, y, int(y.max()) + 1, _influence(rows, resting))
+        project, found = Projection.of(training, kept, rows)
         if len(distinct) < len(rows):
             rows, y = rows[distinct], y[distinct]
-        spread = _column_spreads(rows, resting, found)
-        axes, gains = half_whitening(found.within / spread / spread[:, None])
-        # Turning back to the columns' own axes keeps their sizes even, which the search likes.
-        project = Projection(found.mean, spread, ((axes * gains) @ axes.T).astype(np.float32))
         placed, lengths = Dataset({"embeddings": rows}).map(
             lambda batch: [project(batch.embeddings), project.length(batch.embeddings)]
         )
@@ -196,7 +212,7 @@ def _column_spreads(rows: Matrix, resting: Vector, found: Moments) -> Vector:
         return np.full(len(moved), float(np.abs(found.mean).max()) or 1.0)
     # A unit that seldom fires is narrow for that reason. It says little about the usual width,
     # and widening it only adds noise.
-    deviation = np.sqrt(np.diag(found.total))
+    deviation = np.sqrt(found.total_variances)
     usual = np.quantile(deviation, 0.5, weights=moved, method="inverted_cdf")
     narrow = (
         (deviation < usual / _ODD_SCALE)

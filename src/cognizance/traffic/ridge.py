@@ -10,12 +10,13 @@ from cognizance.data import Batch
 from cognizance.data.labels import UNKNOWN
 from cognizance.data.numbers import is_negligible
 from cognizance.gaussians import half_whitening, moments
-from cognizance.kernels.rows import FARTHEST, standardize, unit
+from cognizance.kernels.rows import FARTHEST, norms, standardize, unit
 from cognizance.modelfile import stored
 
 _WIDEST = 256
 _ODD_SCALE = 3.0
 _SHAPING_ROWS = 4000
+_COLUMNS_AT_ONCE = 1024
 _PLAIN_GAP = 30.0
 _SHARPNESS = 3.0
 """The kernel of two rows at the median distance is exp(-3)."""
@@ -52,11 +53,11 @@ class Sphere:
     def of(cls, rows: Matrix, y: Index, embedded: bool) -> Self:
         """From the `features` of rows and their classes. `UNKNOWN` rows only help choose axes."""
         some = np.random.default_rng(0).permutation(len(rows))[:_SHAPING_ROWS]
-        rows, y = rows[some].astype(np.float64), y[some]
+        rows, y = rows[some], y[some]
         centre, spread = _columns(rows)
         scaled = standardize(rows, centre, spread)
         # A few wild rows must not decide the directions.
-        lengths = np.linalg.norm(scaled.astype(np.float64), axis=1, keepdims=True)
+        lengths = norms(scaled)[:, None]
         scaled /= np.maximum(lengths / (3 * np.quantile(lengths, 0.9) or 1), 1)
         axes = (
             np.eye(rows.shape[1], dtype=np.float32) if rows.shape[1] <= _WIDEST else _axes(scaled)
@@ -86,14 +87,22 @@ class Sphere:
 
 def _columns(rows: Matrix) -> tuple[Vector, Vector]:
     """A centre, and what to divide each column by: one number for all, except for the odd ones."""
-    low, high = np.quantile(rows, [0.02, 0.98], axis=0)
-    clipped = np.clip(rows, low, high)
-    deviation = np.where(high > low, clipped.std(0), 0)
-    usual = np.median(deviation[deviation > 0]) if deviation.any() else np.abs(rows).max() or 1
+
+    def describe(block: Matrix) -> list[Vector]:
+        low, high = np.quantile(block, [0.02, 0.98], axis=0)
+        clipped = np.clip(block, low, high)
+        deviation = np.where(high > low, clipped.std(0), 0)
+        return [clipped.mean(0), deviation, np.mean(clipped > low, axis=0)]
+
+    blocks = np.array_split(rows, rows.shape[1] // _COLUMNS_AT_ONCE + 1, axis=1)
+    centre, deviation, firing = np.hstack([describe(part.astype(np.float64)) for part in blocks])
+    usual = (
+        np.median(deviation[deviation > 0]) if deviation.any() else float(np.abs(rows).max()) or 1
+    )
     # A unit that seldom fires is narrow for that reason, and widening it only adds noise.
-    busy = (np.mean(clipped > low, axis=0) > 0.5) & ~is_negligible(deviation, usual)
+    busy = (firing > 0.5) & ~is_negligible(deviation, usual)
     odd = (deviation > usual * _ODD_SCALE) | (busy & (deviation < usual / _ODD_SCALE))
-    return clipped.mean(0), np.where(odd, deviation, usual)
+    return centre, np.where(odd, deviation, usual)
 
 
 def _axes(rows: Matrix) -> Matrix:
