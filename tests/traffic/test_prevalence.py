@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cognizance.traffic.prevalence import Comparison
+from cognizance.traffic.prevalence import TwoSamples
 
 
 def compared(traffic, known):
-    return Comparison(traffic, known, np.ones(len(known)), len(traffic))
+    return TwoSamples(traffic, known, np.ones(len(known)), len(traffic))
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
@@ -23,7 +23,7 @@ def test_the_interval_covers_the_share(share):
 
 def test_equal_samples_seldom_show_an_excess():
     rng = np.random.default_rng(1)
-    excess = [compared(rng.normal(size=500), rng.normal(size=150)).excess() for _ in range(400)]
+    excess = [compared(rng.normal(size=500), rng.normal(size=150)).z_score() for _ in range(400)]
     assert 0 < np.mean(np.array(excess) > 2.4) < 0.04
 
 

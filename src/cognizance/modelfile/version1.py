@@ -46,7 +46,6 @@ _UNCHANGED = {
     "Surface": "surface",
     "Vim": "vim",
     "Whitened": "whitened",
-    "Adapted": "adapted",
 }
 """Today's tag for each class whose fields are as they were."""
 
@@ -161,6 +160,7 @@ _CHANGED: dict[str, Callable[..., Any]] = {
     "Rows": _rows,
     "Labelled": lambda rows, index: replace(rows, y=index),
     "Taught": lambda names, index, **rest: build("taught", classes=names, y=index, **rest),
+    "Adapted": lambda belief, **rest: build("adapted", probability=belief, **rest),
     "Model": _model,
     # These are completed by the model that holds them.
     **dict.fromkeys(("Calibration", "Encoder", "Examples"), dict),

@@ -62,7 +62,7 @@ def adapt(model: Calibrated, rows: Dataset) -> Calibrated:
     )
     before = stage_of(model, Adapted)
     earlier = before.in_score if before and not found.kept else None
-    adapted = Adapted(report, found.belief, found.correction, earlier)
+    adapted = Adapted(report, found.probability, found.correction, earlier)
     stages = (adapted, *(stage for stage in model.stages if stage is not before))
     if not found.kept:
         return replace(model, stages=stages)

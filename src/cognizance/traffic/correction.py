@@ -14,52 +14,57 @@ from cognizance.traffic.prevalence import Curve
 from cognizance.traffic.ridge import Surface
 
 _HINGE = 1.3
-"""On a `scale_of`: about one known row in fifty is beyond it."""
+"""Where the correction sets in, on a `scale_of`. About one known row in fifty is beyond it."""
+_HINGE_SHARPNESS = 4
+_LEAST_SPREAD = 1e-3  # of a scale, as a share of the other rows' mean distance from its middle
 
 
 def scale_of(known: Vector, others: Vector) -> PercentileScale:
     """The scale on which the median of `known` is 0, and their 95th percentile is 1."""
-    return PercentileScale.of(known, 1e-3 * float(np.abs(others - np.median(known)).mean()), 95)
+    distance = float(np.abs(others - np.median(known)).mean())
+    return PercentileScale.of(known, _LEAST_SPREAD * distance, 95)
 
 
 @stored("correction")
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The two regressions, and the scales of the base score and of each."""
+    """The two regressions of `adaptation`, and the scales of the base score and of each."""
 
     surface: Surface
     scales: tuple[PercentileScale, PercentileScale, PercentileScale]
 
-    def lessons(self, batch: Batch) -> Matrix:
-        """Both regressions, scaled."""
+    def regressions(self, batch: Batch) -> Matrix:
+        """The scaled contrast and location of each row, as two columns."""
         values = self.surface(batch)
         return np.column_stack([self.scales[1](values[:, 0]), self.scales[2](values[:, 1])])
 
-    def lowered(self, familiarity: Vector, lessons: Matrix) -> Vector:
-        return np.asarray(familiarity - self.scales[0].spread * hinge(lessons[:, 1]))
+    def lowered(self, familiarity: Vector, regressions: Matrix) -> Vector:
+        return np.asarray(familiarity - self.scales[0].spread * hinge(regressions[:, 1]))
 
 
-def hinge(lesson: Vector) -> Vector:
-    return np.asarray(np.logaddexp(0, 4 * (lesson - _HINGE)) / 4)
+def hinge(location: Vector) -> Vector:
+    """A smooth max(location - `_HINGE`, 0): how far a row's scaled familiarity is lowered."""
+    return np.asarray(np.logaddexp(0, _HINGE_SHARPNESS * (location - _HINGE)) / _HINGE_SHARPNESS)
 
 
 @stored("known_probability")
 @dataclass(frozen=True, eq=False)
-class Belief:
-    """p(seen | x), from the base score and from the lessons if there are any."""
+class KnownProbability:
+    """p(seen | x), from the base score and, with the weight `mix`, the contrast if there is one."""
 
     scale: PercentileScale
     mix: float
     curve: Curve
 
-    def __call__(self, familiarity: Vector, lessons: Matrix | None) -> Vector:
-        strangeness = self.scale(-familiarity)
-        lesson = strangeness if lessons is None else lessons[:, 0]
-        return self.curve(mixed(strangeness, lesson, self.mix))
+    def __call__(self, familiarity: Vector, regressions: Matrix | None) -> Vector:
+        novelty = self.scale(-familiarity)
+        contrast = novelty if regressions is None else regressions[:, 0]
+        return self.curve(blended(novelty, contrast, self.mix))
 
 
-def mixed(strangeness: Vector, lesson: Vector, mix: float) -> Vector:
-    return -((1 - mix) * strangeness + mix * lesson)
+def blended(novelty: Vector, contrast: Vector, mix: float) -> Vector:
+    """A familiarity from the weighted mean of two scores that are high on unknowns."""
+    return -((1 - mix) * novelty + mix * contrast)
 
 
 @stored("adaptation_report")
@@ -71,10 +76,10 @@ class Adaptation:
     """Whether it changed the score."""
     reason: str
     traffic_rows: int
-    """Rows passed. The share refers to these, less the `copies`."""
+    """How many rows were passed. The share refers to these, less the `copies`."""
     rows_used: int
     copies: int
-    """Among the rows drawn, training or calibration rows. They were left out."""
+    """How many of the rows drawn were training or calibration rows, and so were left out."""
     unknown_share: float
     unknown_share_interval: tuple[float, float]
     gain: float
@@ -95,10 +100,14 @@ class Adaptation:
 @stored("adapted")
 @dataclass(frozen=True, eq=False)
 class Adapted:
-    """`correction` serves the belief and, if it was kept, the score; else `earlier` does that."""
+    """The stage that `adapt` adds to a model.
+
+    `correction` always informs `probability`, but changes the score only if the report says that it
+    was kept. Otherwise the correction of an `earlier` call, if any, stays in the score.
+    """
 
     report: Adaptation
-    belief: Belief
+    probability: KnownProbability
     correction: Correction | None
     earlier: Correction | None
 
@@ -110,15 +119,16 @@ class Adapted:
         return self.correction if self.report.kept else self.earlier
 
     def learnt_from(self, rows: Dataset) -> None:
-        """Any row may have been in the traffic, and on discrete data nothing tells which."""
+        """No row can be named: any may have been in the traffic, which is not stored."""
 
     def apply(self, batch: Batch, outputs: Outputs) -> Outputs:
-        lessons = self.correction.lessons(batch) if self.correction else None
-        familiarity, seen = outputs.familiarity, self.belief(outputs.familiarity, lessons)
+        regressions = self.correction.regressions(batch) if self.correction else None
+        familiarity = outputs.familiarity
+        seen = self.probability(familiarity, regressions)
         if self.in_score is not None:
-            if lessons is None or not self.report.kept:
-                lessons = self.in_score.lessons(batch)
-            familiarity = self.in_score.lowered(familiarity, lessons)
+            if regressions is None or not self.report.kept:
+                regressions = self.in_score.regressions(batch)
+            familiarity = self.in_score.lowered(familiarity, regressions)
         if (posterior := outputs.posterior) is not None:
             # The paper's p(y | x) = p(y | x, seen) p(seen | x).
             posterior = np.column_stack([posterior[:, :-1] * seen[:, None], 1 - seen])

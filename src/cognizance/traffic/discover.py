@@ -10,7 +10,14 @@ from cognizance.encoders import previews
 from cognizance.errors import CognizanceError
 from cognizance.recognizer.decide import decide, results_of
 from cognizance.recognizer.model import Calibrated
-from cognizance.traffic.discovery import CLUSTERED, Centres, Discovery, Group, are_real, cluster
+from cognizance.traffic.discovery import (
+    CLUSTERED,
+    Centres,
+    DiscoveredGroup,
+    Discovery,
+    are_real,
+    cluster,
+)
 from cognizance.traffic.stored_rows import as_features
 
 
@@ -55,7 +62,9 @@ def discover(model: Calibrated, rows: Dataset, min_size: int, examples: int) -> 
         typical = own[:examples]
         shown = (typical if rows.ids is None else rows.ids[typical]).tolist()
         groups.append(
-            Group(len(own), model.classes[mistaken[at]], shown, previews(rows, typical), own)
+            DiscoveredGroup(
+                len(own), model.classes[mistaken[at]], shown, previews(rows, typical), own
+            )
         )
     return Discovery(groups, nothing.rows, nothing.rejected)
 

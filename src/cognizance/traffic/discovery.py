@@ -3,6 +3,11 @@
 Rows are merged for as long as they stay about as close together as the rows of a known class, so
 the number of groups needs no choosing. False rejections gather too, at the edges of the known
 classes; a group counts only if it is clearly larger than they explain.
+
+The merging is average linkage: Sokal and Michener (1958), "A Statistical Method for Evaluating
+Systematic Relationships". The groups' binomial tests are corrected after Benjamini and Hochberg
+(1995), "Controlling the False Discovery Rate: A Practical and Powerful Approach to Multiple
+Testing".
 """
 
 from dataclasses import dataclass, field
@@ -15,14 +20,18 @@ from cognizance.data.labels import UNKNOWN, Label
 from cognizance.traffic.ridge import Sphere
 
 CLUSTERED = 3000
-"""Rejected rows that are merged. Any others then join the nearest group."""
-_FALSE_DISCOVERIES = 0.05
-_REACH = 0.6
-"""Merging stops this far from the distance within known classes towards that between them."""
+"""At most this many rejected rows are merged. Any others then join the nearest group."""
+_KNOWN_ROWS = 2000  # distances within and between known classes are measured on at most this many
+_REACH = 0.6  # merging stops this far from the distance within classes towards that between them
+_LEAST_REACH = 1e-4
+_BETWEEN_RATIO = 1.5  # with one known class, the distance between classes over that within
+_SMALLEST_CLUSTER = 3
+_FALSE_DISCOVERIES = 0.05  # the expected share of reported groups that are only false rejections
+_GROUPS_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class DiscoveredGroup:
     """A candidate class."""
 
     size: int
@@ -50,14 +59,14 @@ class Group:
 class Discovery:
     """The `groups`, largest first. It can be indexed and looped over like that list."""
 
-    groups: list[Group]
+    groups: list[DiscoveredGroup]
     rows: int
     rejected: int
 
     def __len__(self) -> int:
         return len(self.groups)
 
-    def __getitem__(self, at: int) -> Group:
+    def __getitem__(self, at: int) -> DiscoveredGroup:
         return self.groups[at]
 
     @property
@@ -80,8 +89,8 @@ class Discovery:
         return {**counts, "groups": groups, "summary": self.summary}
 
     def __repr__(self) -> str:
-        lines = [f"  {at}: {group}" for at, group in enumerate(self.groups[:20])]
-        return "\n".join([self.summary, *lines, *["  ..."] * (len(self) > 20)])
+        lines = [f"  {at}: {group}" for at, group in enumerate(self.groups[:_GROUPS_SHOWN])]
+        return "\n".join([self.summary, *lines, *["  ..."] * (len(self) > _GROUPS_SHOWN)])
 
 
 class Centres(NamedTuple):
@@ -99,23 +108,24 @@ class Centres(NamedTuple):
 
 
 def cluster(rejected: Matrix, known: Matrix, y: Index, embedded: bool) -> Centres | None:
-    """From the `features` of rejected rows, and those and the classes of known rows."""
+    """Cluster the `features` of rejected rows, as tightly as known rows lie in their classes."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
     both = np.concatenate([rejected, known])
     sphere = Sphere.of(both, np.r_[np.full(len(rejected), UNKNOWN), y], embedded)
-    some = np.random.default_rng(0).permutation(len(known))[:2000]
+    some = np.random.default_rng(0).permutation(len(known))[:_KNOWN_ROWS]
     apart, same = _distances(sphere.place(known[some])), y[some, None] == y[some]
     classmates = apart[np.triu(same, 1)]
     within = float(classmates.mean()) if len(classmates) else 0.0
-    between = float(apart[~same].mean()) if not same.all() else 1.5 * within
-    reach = max(within + _REACH * (between - within), 1e-4)
+    between = float(apart[~same].mean()) if not same.all() else _BETWEEN_RATIO * within
+    reach = max(within + _REACH * (between - within), _LEAST_REACH)
 
     points = sphere.place(rejected)
     tree = linkage(squareform(_distances(points), checks=False), "average")
     merged = fcluster(tree, reach, "distance")
-    means = [points[merged == one].mean(0) for one in np.flatnonzero(np.bincount(merged) > 2)]
+    large = np.flatnonzero(np.bincount(merged) >= _SMALLEST_CLUSTER)
+    means = [points[merged == one].mean(0) for one in large]
     return Centres(sphere, np.array(means), reach) if means else None
 
 

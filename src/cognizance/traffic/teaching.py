@@ -2,7 +2,7 @@
 
 A kernel regression tells each taught class from old rows and from the other taught classes. It
 falls to zero away from the examples, so a class claims only rows that are like them. The
-classifier's own answer is untouched on every other row.
+classifier's own answer is untouched on every other row. The method and its sources are in `ridge`.
 """
 
 from dataclasses import dataclass
@@ -18,16 +18,20 @@ from cognizance.errors import CognizanceError
 from cognizance.modelfile import stored
 from cognizance.recognizer.model import Outputs
 from cognizance.recognizer.rules import ROUNDING
-from cognizance.traffic.ridge import Fit, Ridge, Sphere, Surface, features
+from cognizance.traffic.ridge import Ridge, RidgeFit, Sphere, Surface, features
 
 FEWEST_EXAMPLES = 10
 MOST_EXAMPLES = 500
-"""Of one class. Beyond this, a random draw is kept."""
-_PENALTY = 0.3
-_BAR, _OLD_ROWS_TAKEN = 0.45, 0.004
-"""A claim takes this share of a typical example's value, and more than nearly any old row's."""
+"""Of more examples of one class than this, a random draw is kept."""
+_PENALTY = 0.3  # of the ridge regression
+_EXAMPLE_SHARE = 0.45  # a class's threshold is at least this share of its median example's value,
+_OLD_ROWS_TAKEN = 0.004  # is passed by at most this share of old rows,
+_LEAST_THRESHOLD = 0.05  # and is never below this
+_OLD_LANDMARKS, _OLD_LANDMARKS_A_CLASS = 256, 64  # old rows that join the examples as landmarks
 _MOST_LANDMARKS = 2048
-_STEEPNESS = 8.0
+_COMPARED_EXAMPLES = 1000  # at most this many are used to find the nearest old rows
+_STEEPNESS = 8.0  # the log odds of a taught class, per unit of margin
+_LARGEST_MARGIN = 50  # keeps those odds finite
 
 
 @stored("taught")
@@ -61,7 +65,7 @@ class Taught:
         # The first column is the margin of no taught class. A claim begins where they tie.
         margins = np.pad(self.surface(batch) - 1, ((0, 0), (1, 0)))
         claim, ranked = _claims(margins[:, 1:]), np.sort(margins, axis=1)
-        odds = np.exp(_STEEPNESS * np.minimum(margins, 50))
+        odds = np.exp(_STEEPNESS * np.minimum(margins, _LARGEST_MARGIN))
         shares = odds / odds.sum(1, keepdims=True)
         familiarity, seen, posterior = outputs.familiarity, outputs.known_probability, None
         if outputs.posterior is not None:
@@ -81,7 +85,7 @@ def _claims(margins: Matrix) -> Index:
 
 
 def with_examples(taught: Taught | None, given: Matrix, position: int) -> tuple[Matrix, Index]:
-    """The examples of every taught class and their positions, with these for one of them."""
+    """The examples of every taught class and their positions, with `given` at `position`."""
     is_new = taught is None or position == len(taught.classes)
     distinct = len(equal_rows(given)[0]) if len(given) else 0
     if distinct < (FEWEST_EXAMPLES if is_new else 1):
@@ -104,7 +108,7 @@ def teach(
     embedded: bool,
     level: float,
 ) -> Taught:
-    """`old` holds the `features` and classes of rows that the classifier knows."""
+    """Fit the taught classes against `old`, the `features` of rows that the classifier knows."""
     rows = np.concatenate([examples, old.embeddings])
     sphere = Sphere.of(rows, np.r_[np.full(len(y), UNKNOWN), old.index], embedded)
     first, point = equal_rows(rows)
@@ -112,9 +116,10 @@ def teach(
     own, others = point[: len(y)], point[len(y) :]
 
     # Only the examples and the old rows that are nearest to them can shape the boundary.
-    nearness = (points @ points[own[:: len(own) // 1000 + 1]].T).max(1)
-    nearness[own] = 2
-    near = np.argsort(-nearness)[: min(len(own) + 256 + 64 * len(classes), _MOST_LANDMARKS)]
+    nearness = (points @ points[own[:: len(own) // _COMPARED_EXAMPLES + 1]].T).max(1)
+    nearness[own] = 2  # above any cosine
+    wanted = len(own) + _OLD_LANDMARKS + _OLD_LANDMARKS_A_CLASS * len(classes)
+    near = np.argsort(-nearness)[: min(wanted, _MOST_LANDMARKS)]
     weights = np.zeros(len(points))
     weights[near] = counts[near]
     ridge = Ridge(sphere, points, weights, near, len(near))
@@ -124,8 +129,9 @@ def teach(
         targets = np.bincount(own[y == at], minlength=len(counts)) / counts
         fit = ridge.fit(targets, _PENALTY)
         typical = np.median(fit.left_out[own[y == at]])
-        bar = max(_BAR * typical, np.quantile(fit.left_out[others], 1 - _OLD_ROWS_TAKEN), 0.05)
-        fits.append(Fit(fit.left_out / bar, fit.coefficients / np.float32(bar)))
+        above_old = np.quantile(fit.left_out[others], 1 - _OLD_ROWS_TAKEN)
+        threshold = max(_EXAMPLE_SHARE * typical, above_old, _LEAST_THRESHOLD)
+        fits.append(RidgeFit(fit.left_out / threshold, fit.coefficients / np.float32(threshold)))
     found = _claims(np.column_stack([fit.left_out[own] for fit in fits]) - 1)
     recognized = np.bincount(y, found == y) / np.bincount(y)
     return Taught(classes, examples, y, ridge.surface(*fits), level, recognized)
