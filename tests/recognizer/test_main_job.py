@@ -251,7 +251,7 @@ def test_the_order_of_a_head_or_an_array_is_not_guessed_after_a_shuffled_frame()
 def test_labels_that_name_the_wrong_columns_are_refused():
     logits = MODEL.decision_function(X[CAL])
     with pytest.raises(CognizanceError, match="had other names"):
-        Recognizer().calibrate(logits=logits, labels=Y[CAL] - 1)
+        Recognizer().calibrate(logits=logits, labels=(Y[CAL] - 1) % 6)
     with pytest.raises(CognizanceError, match="had other names"):
         Recognizer().fit(embeddings=X[TRAIN], labels=5 - Y[TRAIN], head=HEAD)
     assert (

@@ -17,7 +17,9 @@ _SAMPLE = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Categories become one-hot, gaps are filled and flagged, and sparse rows are sketched.
+    """Categories become one-hot, gaps get their column's median, and sparse rows are sketched.
+
+    Gaps are not flagged: a rare flag makes known rows outliers, which loosens the cut-off.
 
     The sketch adds each column, with a random sign, to a few of its own. That keeps distances,
     rare words included, which a truncated SVD drops.
@@ -26,7 +28,6 @@ class Features:
     categories: Any = None
     sketch: Any = None
     fill: Vector | None = None
-    gappy: Any = None
 
     @classmethod
     def of(cls, X: Any) -> Self | None:
@@ -40,13 +41,14 @@ class Features:
             return None
         if sparse.issparse(X):
             return cls(categories, _sketch(X))
-        gaps = ~np.isfinite(X)
-        fill = np.where(gaps, 0, X).sum(0, np.float64) / np.maximum(len(X) - gaps.sum(0), 1)
-        return cls(categories, None, fill, np.flatnonzero(gaps.any(0)))
+        some = X[:: len(X) // _SAMPLE + 1]
+        gaps = ~np.isfinite(some)
+        some = np.where(gaps, np.where(gaps.all(0), 0, np.nan).astype(X.dtype), some)
+        return cls(categories, None, np.nanmedian(some, 0))
 
     @property
     def unchanged(self) -> bool:
-        return self.categories is None and self.sketch is None and not len(self.gappy)
+        return self.categories is None and self.sketch is None
 
     def __call__(self, X: Any) -> Matrix:
         X = _numbers(X if self.categories is None else self.categories.transform(X))
@@ -57,18 +59,23 @@ class Features:
         X = X.toarray() if sparse.issparse(X) else X
         # The estimator has accepted these gaps, so they are no fault.
         gaps = ~np.isfinite(X)
-        if not gaps.any() and not len(self.gappy):
-            return np.asarray(X)
-        return np.hstack([np.where(gaps, self.fill, X), gaps[:, self.gappy]])
+        return np.asarray(np.where(gaps, self.fill, X) if gaps.any() else X)
 
 
 def _one_hot(X: Any) -> Any:
-    types = getattr(X, "dtypes", ())
-    named = [at for at, kind in enumerate(types) if getattr(kind, "kind", "O") not in "biuf"]
-    if not named or not hasattr(X, "iloc"):
+    types = X.dtypes if hasattr(X, "columns") and hasattr(X, "dtypes") else ()
+    named = [at for at, kind in enumerate(types) if not _is_number(kind)]
+    if not named:
         return None
     encoder = OneHotEncoder(handle_unknown="ignore", max_categories=64, sparse_output=False)
     return make_column_transformer((encoder, named), remainder="passthrough")
+
+
+def _is_number(dtype: Any) -> bool:
+    """Whether a column of a Polars or pandas frame holds numbers or booleans."""
+    if hasattr(dtype, "is_numeric"):
+        return bool(dtype.is_numeric() or dtype.to_python() is bool)
+    return getattr(dtype, "kind", "O") in "biuf"
 
 
 def _numbers(X: Any) -> Any:

@@ -103,6 +103,7 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         recognizer = Recognizer(
             scorer, self.false_rejection, self.confidence, per_class=self.per_class, classes=classes
         )
+        recognizer.model = replace(recognizer.model, own_classes=True)
         if shortage:
             warnings.warn(f"No row will be rejected. {shortage}", CognizanceWarning, stacklevel=2)
         else:

@@ -1,5 +1,6 @@
 """A model in plain values, for `inspect`, reports and the service."""
 
+from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
@@ -26,15 +27,17 @@ def describe(model: Settings) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "scorer": scorer_name(fitted.scorer if fitted else model.recipe),
         "classes": list(model.classes),
+        "unknown_label": model.unknown_label,
         "class_source": source,
         "raw_input": model.encoder and model.encoder.kind,
         "encoder": networks.get("encoder"),
         "classifier": networks.get("classifier"),
         "embedding_width": layout.embeddings and layout.embeddings.width,
         "logit_width": layout.logits and layout.logits.width,
-        "logit_kind": layout.logits and layout.kind,
+        "logit_kind": layout.kind if layout.logits or layout.sigmoid else None,
         **asdict(model.promise),
         "training_rows": len(fitted.examples.y) if fitted and fitted.examples else 0,
+        "rows": deepcopy(fitted.accounts) if fitted else {},
         "tuning_rows": 0,
         "calibration_rows": 0,
         **dict.fromkeys(("cutoff", "promise", "adaptation")),

@@ -8,7 +8,7 @@ from cognizance.api.description import describe
 from cognizance.arrays import Matrix, Vector
 from cognizance.calibration import Promise
 from cognizance.data import Dataset
-from cognizance.data.labels import Label, class_names
+from cognizance.data.labels import Label, cells, class_names
 from cognizance.data.layout import Layout
 from cognizance.decisions import Decisions, Explanations
 from cognizance.encoders import Encoder
@@ -48,6 +48,8 @@ class Recognizer:
         confidence: How sure the limit is. `None` keeps it on average instead.
         per_class: Keep the limit for each true class separately.
         classes: The class of each logit column; by default the sorted labels, or 0, 1, 2, ...
+        unknown_label: A label that marks unknown rows, such as "oos", beside `None` and NaN.
+        sigmoid: Your classifier has one sigmoid for each class, in place of a softmax.
         encoder: The Hugging Face name or the folder of the model that embeds `texts=` or
             `images=`; by default a small general one.
         classifier: Likewise your own classifier. It gives the logits and, without `encoder`, the
@@ -75,6 +77,8 @@ class Recognizer:
         *,
         per_class: bool = False,
         classes: Any = None,
+        unknown_label: Label | None = None,
+        sigmoid: bool = False,
         encoder: PathLike | None = None,
         classifier: PathLike | None = None,
     ) -> None:
@@ -82,6 +86,8 @@ class Recognizer:
             promise=Promise(false_rejection, confidence, per_class),
             recipe=resolve(scorer),
             named_classes=None if classes is None else class_names(classes),
+            unknown_label=cells([unknown_label], "unknown_label")[0],
+            sigmoid=bool(sigmoid),
             encoder=Encoder.named(encoder=encoder, classifier=classifier),
         )
 

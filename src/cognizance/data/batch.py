@@ -53,6 +53,8 @@ class Batch(Memo):
     always_unknown: Mask | None = None
     stored_familiarity: Vector | None = None
     """The score of stored rows, from a model that left them out."""
+    sigmoid: bool = False
+    """Whether each logit goes through a sigmoid of its own, in place of a softmax."""
     is_training: bool = False
     """Whether these are training rows, which must not find themselves as their own neighbour."""
     neighbors: int = 1
@@ -111,6 +113,11 @@ class Batch(Memo):
     @property
     def top_probability(self) -> Vector:
         return 1 / (1 + self._summary.others)
+
+    @property
+    def class_probability(self) -> Vector:
+        """What the classifier itself gives to its best class."""
+        return np.exp(-np.logaddexp(0, -self.top_logit)) if self.sigmoid else self.top_probability
 
     @lazy
     def margin(self) -> Vector:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cognizance.arrays import Matrix
-from cognizance.data.labels import Label, listing, text_of
+from cognizance.data.labels import Label, appearance, listing, text_of
 from cognizance.data.numbers import Numbers, natural_order, working_type
 from cognizance.errors import CognizanceError
 from cognizance.modelfile import stored
@@ -68,7 +68,7 @@ class Columns:
 
 def positions_by_name(wanted: Sequence[str], names: Sequence[str]) -> tuple[int, ...] | None:
     """Where each wanted name stands. Padding is ignored, and case where that leaves no doubt."""
-    for spell in (str, str.strip, lambda name: name.strip().casefold()):
+    for spell in (str, appearance, lambda name: appearance(name).casefold()):
         position = {spell(name): at for at, name in enumerate(names)}
         spelled = list(map(spell, wanted))
         if wanted and len(set(spelled)) == len(spelled) and position.keys() >= set(spelled):
@@ -97,10 +97,16 @@ def width_of(given: Numbers, argument: str) -> int:
     return int(shape[1])
 
 
-def _in_order(columns: tuple[str, ...], classes: Sequence[Label]) -> tuple[str, ...]:
-    """Columns in the order of the classes that they are named after, or else of their numbers."""
+def named_after(columns: Sequence[str], classes: Sequence[Label]) -> tuple[int, ...] | None:
+    """Each class's column, if the columns are named after the classes."""
     wanted = [text_of(name) for name in classes]
     for names in (columns, [CLASS_PREFIX.sub("", name) for name in columns]):
         if len(wanted) == len(columns) and (order := positions_by_name(wanted, names)):
-            return tuple(columns[at] for at in order)
-    return natural_order(columns)
+            return order
+    return None
+
+
+def _in_order(columns: tuple[str, ...], classes: Sequence[Label]) -> tuple[str, ...]:
+    """Columns in the order of the classes that they are named after, or else of their numbers."""
+    order = named_after(columns, classes)
+    return tuple(columns[at] for at in order) if order else natural_order(columns)

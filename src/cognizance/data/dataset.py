@@ -12,7 +12,7 @@ from cognizance.data.head import Head
 from cognizance.data.labels import UNKNOWN, Label, turns_in_class
 from cognizance.data.memory_maps import copy_rows
 from cognizance.data.numbers import is_negligible, working_type
-from cognizance.data.score_kinds import INVALID, ScoreKind, as_logits
+from cognizance.data.score_kinds import INVALID, SIGMOID_KINDS, ScoreKind, as_logits
 from cognizance.errors import CognizanceError
 from cognizance.kernels.compiling import plain
 from cognizance.kernels.pool import map_blocks
@@ -90,6 +90,11 @@ class Dataset(Memo):
     @property
     def has_embeddings(self) -> bool:
         return "embeddings" in self.arrays
+
+    @property
+    def sigmoid(self) -> bool:
+        """Whether the classifier has one sigmoid for each class."""
+        return self.kind in SIGMOID_KINDS.values()
 
     @property
     def index(self) -> Index:
@@ -172,6 +177,15 @@ class Dataset(Memo):
         usual = np.median(spread[alive]) if alive.any() else np.abs(first).max() or 1.0
         return first + shift, np.where(alive & ~is_negligible(spread, usual), spread, usual)
 
+    def account(self, **left_out: Mask) -> dict[str, int]:
+        """How many rows were given, left out for each reason (the first that applies), and used."""
+        counts, used = {"given": len(self)}, np.ones(len(self), bool)
+        unknown = ~used if self.y is None else self.y == UNKNOWN
+        for reason, rows in {"unknown": unknown, **left_out}.items():
+            counts[reason] = int(np.sum(used & rows))
+            used &= ~rows
+        return counts | {"used": int(used.sum())}
+
     def check(self) -> None:
         """Refuse the rows if any is invalid."""
         self.map(lambda batch: [])
@@ -229,6 +243,7 @@ class Dataset(Memo):
             embeddings = np.where(valid[:, None], embeddings, 0)
         if problems:
             batch = Batch(embeddings, self.head if logits is None else logits)
+        batch.sigmoid = self.sigmoid
         if self.always_unknown is not None:
             batch.always_unknown = self.always_unknown[part]
         if "familiarity" in self.arrays:

@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from cognizance.arrays import Array, Matrix
-from cognizance.data.columns import Columns, width_of
+from cognizance.data.class_order import sort_order
+from cognizance.data.columns import Columns, named_after, width_of
 from cognizance.data.dataset import Dataset
 from cognizance.data.head import Head
-from cognizance.data.labels import Label, as_array, classes_of
+from cognizance.data.labels import Label, as_array, cells, classes_of, positions_of
 from cognizance.data.numbers import Numbers
-from cognizance.data.score_kinds import ScoreKind, kind_of
+from cognizance.data.score_kinds import SIGMOID_KINDS, ScoreKind, kind_of, settled_kind
 from cognizance.errors import CognizanceError, CognizanceWarning
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
@@ -42,6 +43,9 @@ class Layout:
         named_classes: tuple[Label, ...] | None,
         labels: Sequence[Any] | None,
         head: Head | None = None,
+        *,
+        unknown_label: Label | None = None,
+        sigmoid: bool = False,
     ) -> Self:
         """The layout of a first call, from its arrays by argument name."""
         argument, outputs = _score_argument(given), head.n_classes if head else None
@@ -52,7 +56,7 @@ class Layout:
                     f"The head has {outputs} classes, but the logits have {width}."
                 )
             outputs = width
-        classes = named_classes or classes_of(labels, outputs)
+        classes = named_classes or classes_of(labels, outputs, unknown_label)
         if outputs not in (None, len(classes)):
             raise CognizanceError(
                 f"classes names {len(classes)}, but the classifier has {outputs}."
@@ -65,13 +69,28 @@ class Layout:
                 "The embeddings' numbered columns are out of order, so it is unclear which order "
                 "the head expects. Put them in that order, and pass them as a plain array."
             )
-        if not argument:
-            return cls(classes, embeddings)
-        columns = Columns.of(given[argument], argument, classes)
-        columns = replace(columns, shuffled=False) if named_classes else columns
-        if argument == "probabilities":
-            return cls(classes, embeddings, columns, "probabilities")
-        return cls(classes, embeddings, columns, kind_of(columns.match(given[argument], argument)))
+        layout = cls(classes, embeddings, None, "sigmoid-logits" if sigmoid else "raw")
+        if argument:
+            columns = Columns.of(given[argument], argument, classes)
+            columns = replace(columns, shuffled=False) if named_classes else columns
+            kind = settled_kind(columns.match(given[argument], argument), argument, sigmoid)
+            layout = cls(classes, embeddings, columns, kind)
+        elif sigmoid and not head:
+            raise CognizanceError(
+                "sigmoid describes a classifier of your own. Pass its scores or its head, or "
+                "leave sigmoid out."
+            )
+        by_name = argument and named_after(given[argument].columns or (), classes)
+        if named_classes or by_name or outputs is None or labels is None:
+            return layout
+        rows = layout.match(given, head)
+        y = positions_of(cells(labels, "labels", len(rows)), classes, unknown_label)
+        return replace(layout, classes=sort_order(replace(rows, y=y)))
+
+    @property
+    def sigmoid(self) -> bool:
+        """Whether the classifier has one sigmoid for each class."""
+        return self.kind in SIGMOID_KINDS.values()
 
     @lazy
     def class_array(self) -> Array:
@@ -89,7 +108,10 @@ class Layout:
         single = ("embeddings",) if self.embeddings and self.embeddings.single else ()
         if argument:
             arrays["logits"] = self._scores(given[argument], argument, arrays.get("embeddings"))
-            kind = "probabilities" if argument == "probabilities" else kind
+            if self.sigmoid:
+                kind = SIGMOID_KINDS[argument]
+            elif argument == "probabilities":
+                kind = "probabilities"
         elif self.logits:
             raise CognizanceError(
                 "This recognizer takes the class from your classifier. Pass logits= on every call."
@@ -99,7 +121,7 @@ class Layout:
                 Dataset({"logits": arrays.pop("logits")}, kind=kind), arrays, head
             )
             kind = self.kind
-        elif self.logits and self.logits.single and kind != "probabilities":
+        elif self.logits and self.logits.single and kind not in ("probabilities", "sigmoids"):
             single = (*single, "logits")  # type: ignore[assignment]
         return Dataset(arrays, head, kind, single, self.classes)
 
@@ -112,7 +134,7 @@ class Layout:
                 f"There are {len(embeddings)} rows of embeddings but {len(scores)} of {argument}."
             )
         # A refusal would make a row's fate depend on its companions.
-        doubtful = argument == "logits" and self.kind != "probabilities"
+        doubtful = argument == "logits" and self.kind in ("raw", "log-probabilities")
         if doubtful and len(scores) >= _ROWS_TO_WARN and (found := kind_of(scores)) != self.kind:
             warnings.warn(
                 f"These logits look like {found.replace('raw', 'raw logits')}, unlike the rows "

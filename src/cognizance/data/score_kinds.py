@@ -5,9 +5,15 @@ from typing import Literal
 import numpy as np
 
 from cognizance.arrays import Mask, Matrix
+from cognizance.errors import CognizanceError, OptionError
 from cognizance.kernels.softmax import summarize
 
-ScoreKind = Literal["raw", "log-probabilities", "probabilities"]
+ScoreKind = Literal["raw", "log-probabilities", "probabilities", "sigmoids", "sigmoid-logits"]
+
+SIGMOID_KINDS: dict[str, ScoreKind] = {"probabilities": "sigmoids", "logits": "sigmoid-logits"}
+"""The kinds of a classifier with one sigmoid for each class, by the argument that holds them."""
+SILENT = 0.05
+"""A sigmoid below this has not fired. A row in which none fires is always unknown."""
 
 INVALID: dict[ScoreKind, str] = {
     "raw": "logits hold NaN, +inf or only -inf",
@@ -15,6 +21,8 @@ INVALID: dict[ScoreKind, str] = {
     "probabilities": (
         "probabilities (which this recognizer reads) must lie between 0 and 1 and sum to 1"
     ),
+    "sigmoids": "sigmoids (which this recognizer reads) must lie between 0 and 1",
+    "sigmoid-logits": "logits hold NaN, +inf or only -inf",
 }
 """The problem of a row that is not a valid score of each kind."""
 
@@ -22,16 +30,54 @@ _LOOKED_AT = 64
 _FEWEST_ROWS, _FEWEST_IN_ONE_COLUMN = 8, 20
 """Fewer raw rows than this can look normalised by chance."""
 _SLACK = 0.03
+_SATURATED = 40.0
+"""The logit of a sigmoid of exactly 1. No other value in float64 has one so large."""
+_ROWS_TO_SETTLE = 10_000
+_DAMAGED_SHARE = 0.1
+"""More rows than this that do not sum to 1 are no accident."""
+_ROUNDED_SUM = 1.005
 
 
 def as_logits(values: Matrix, kind: ScoreKind) -> Matrix:
     """Logits of two or more columns, with NaN in a row that is not of its kind."""
+    if kind == "sigmoids":
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(np.clip(np.log(values) - np.log1p(-values), -_SATURATED, _SATURATED))
     if kind != "probabilities":
         # With [0, z], Eq. 5 would reject the most confident rows of the first class.
         return np.hstack([-values, values]) / 2 if values.shape[1] == 1 else values
     values = np.hstack([1 - values, values]) if values.shape[1] == 1 else values
     with np.errstate(divide="ignore"):
         return np.log(np.where(_are_probabilities(values)[:, None], values, np.nan))
+
+
+def settled_kind(values: Matrix, argument: str, sigmoid: bool) -> ScoreKind:
+    """The kind of the scores of a first call. `sigmoid` is the user's word that they are those."""
+    if values.shape[1] == 1 or not (sigmoid or argument == "probabilities"):
+        return "probabilities" if argument == "probabilities" else kind_of(values)
+    rows = values[:: len(values) // _ROWS_TO_SETTLE + 1].astype(np.float64)
+    rows = rows[np.isfinite(rows).all(1)]
+    in_range = rows[(rows.min(1) >= 0) & (rows.max(1) <= 1)]
+    if sigmoid:
+        if argument == "logits" and len(in_range) == len(rows) >= _FEWEST_ROWS:
+            raise CognizanceError(
+                "These logits all lie between 0 and 1, so they seem to be sigmoids already. "
+                "Pass them as probabilities."
+            )
+        return SIGMOID_KINDS[argument]
+    sums = in_range.sum(1)[~_are_probabilities(in_range)]
+    if len(sums) <= max(_DAMAGED_SHARE * len(rows), 1):
+        return "probabilities"
+    # A softmax that lacks a column never sums to more than 1, nor one with an extra to less.
+    if sums.min() < 1 and in_range.sum(1).max() > _ROUNDED_SUM:
+        return "sigmoids"
+    raise OptionError(
+        f"The probabilities are ambiguous: rows sum to between {sums.min():.2f} and "
+        f"{sums.max():.2f}. They may be one sigmoid for each class, or a softmax with a column "
+        f"too {'few' if sums.min() < 1 else 'many'}.",
+        "Pass {sigmoid}, or one column for each class.",
+        sigmoid=True,
+    )
 
 
 def kind_of(logits: Matrix) -> ScoreKind:

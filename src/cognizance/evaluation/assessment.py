@@ -11,7 +11,6 @@ from cognizance.calibration import Calibration
 from cognizance.data import Dataset
 from cognizance.data.dataset import Problems, refuse
 from cognizance.data.labels import UNKNOWN, Label, cells
-from cognizance.data.numbers import is_missing
 from cognizance.errors import CognizanceError
 from cognizance.evaluation import comparison, mistakes, promise, reuse
 from cognizance.evaluation.estimates import Estimate
@@ -57,7 +56,7 @@ class Assessment(Metrics):
         train: Dataset | None,
     ) -> Self:
         calibration, classes = model.calibration, list(model.classes)
-        truth = Truth.of(labels, classes, len(rows))
+        truth = Truth.of(labels, classes, len(rows), model.unknown_label)
         ids = None if ids is None else cells(ids, "ids", len(rows))
         results, problems = results_of(model, rows)
         if not keep_invalid:
@@ -102,7 +101,7 @@ class Assessment(Metrics):
         kinds, chosen = mistakes.worst(outcomes, results.class_probability[part])
         at = valid[chosen]
         true_labels = [
-            classes[position] if position != UNKNOWN else _unless_blank(truth.distinct[code])
+            classes[position] if position != UNKNOWN else truth.distinct[code]
             for position, code in zip(outcomes.truth[chosen], truth.codes[chosen], strict=True)
         ]
         numbers = ("class_probability", "familiarity", "p_value")
@@ -193,10 +192,6 @@ def _valid(n_rows: int, problems: Problems) -> tuple[Index, list[str]]:
         raise CognizanceError(f"Every test row is invalid. {first}")
     left_out = f"Left out: {counted(len(problems), 'invalid row')}, never served as known."
     return np.delete(np.arange(n_rows), list(problems)), [f"{left_out} {first}"]
-
-
-def _unless_blank(label: Any) -> Any:
-    return None if is_missing(label) or label in (-1, "-1") else label
 
 
 def _plain(value: Any) -> Any:

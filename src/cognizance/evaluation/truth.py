@@ -7,8 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cognizance.arrays import Array, Index, Mask
-from cognizance.data.labels import UNKNOWN, Label, cells, positions_of, text_of
-from cognizance.data.numbers import is_missing
+from cognizance.data.labels import (
+    UNKNOWN,
+    Label,
+    appearance,
+    cells,
+    marks_unknown,
+    positions_of,
+    text_of,
+)
 from cognizance.errors import CognizanceError
 from cognizance.evaluation.estimates import Estimate, shares
 from cognizance.wording import counted
@@ -26,14 +33,19 @@ class OtherLabel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """Row i has the label `distinct[codes[i]]`, whose class position is `positions[codes[i]]`."""
+    """Row i has the label `distinct[codes[i]]`, whose class position is `positions[codes[i]]`.
+
+    The labels that only say "unknown" are all `None` here.
+    """
 
     distinct: list[Any]
     positions: Index
     codes: Index
 
     @classmethod
-    def of(cls, labels: Any, classes: list[Label], n_rows: int) -> "Truth":
+    def of(
+        cls, labels: Any, classes: list[Label], n_rows: int, unknown_label: Label | None
+    ) -> "Truth":
         if labels is None:
             raise CognizanceError("Pass labels=: each row's class, or None for an unknown row.")
         if (
@@ -42,14 +54,18 @@ class Truth:
         ):
             labels = cells(labels, "labels", n_rows)
         distinct, codes = factorized(labels)
-        return cls(distinct, positions_of(distinct, classes, strict=False), codes)
+        positions = positions_of(distinct, classes, unknown_label, strict=False)
+        for at in np.flatnonzero(positions == UNKNOWN):
+            if marks_unknown(distinct[at], unknown_label) or appearance(distinct[at]) == "-1":
+                distinct[at] = None
+        return cls(distinct, positions, codes)
 
     def other_labels(self, accepted: Mask) -> list[OtherLabel]:
         """Most rows first. The labels that always mean unknown are left out."""
         chosen = [
             at
             for at in np.flatnonzero(self.positions == UNKNOWN).tolist()
-            if not is_missing(self.distinct[at]) and text_of(self.distinct[at]).strip() != "-1"
+            if self.distinct[at] is not None
         ]
         if not chosen:
             return []

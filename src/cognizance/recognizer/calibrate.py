@@ -9,7 +9,7 @@ import numpy as np
 from cognizance.arrays import Mask, Vector
 from cognizance.calibration import Calibration
 from cognizance.data import Dataset
-from cognizance.data.class_order import check_class_order
+from cognizance.data.class_order import refuse_top_confidence
 from cognizance.data.labels import UNKNOWN
 from cognizance.errors import CognizanceError, CognizanceWarning
 from cognizance.recognizer.decide import one_by_one, scores
@@ -34,10 +34,12 @@ def calibrate(model: Fitted, rows: Dataset) -> Calibrated:
         else:
             stages.append(stage)
             usable &= ~seen
+    account = rows.account(learnt_from=~usable)
+    model = replace(model, accounts=model.accounts | {"calibrate": account})
     rows = rows.take(np.flatnonzero(usable)[np.random.default_rng(0).permutation(usable.sum())])
     _refuse_training_rows(model, rows)
-    if rows.y is not None and not (model.trained_head or model.named_classes):
-        check_class_order(rows, len(model.layout.classes))
+    model.check_class_order(rows)
+    refuse_top_confidence(rows)
 
     scorer, tuning = tuned(model, model.scorer, rows)
     held_out = rows.where(~tuning)

@@ -75,7 +75,7 @@ def results_of(
             label,
             close,
             batch.best,
-            batch.top_probability,
+            batch.class_probability,
             model.calibration.p_values(outputs.familiarity),
             outputs.known_probability,
             *(_reasons(model, batch, outputs.familiarity, known) if neighbors else ()),
@@ -161,7 +161,7 @@ def _reasons(model: Calibrated, batch: Batch, familiarity: Vector, known: Mask) 
     objection[model.calibration.accepts(familiarity)] = "penalties"
     objection[known] = None
     if batch.always_unknown is not None:
-        objection[batch.always_unknown] = "no known word"
+        objection[batch.always_unknown] = "no class fires" if batch.sigmoid else "no known word"
     return objection, *nearest_rows(model.scorer, batch)
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from cognizance.data import Dataset, LinearHead
-from cognizance.data.class_order import check_class_order
 from cognizance.data.copies import Fingerprints
 from cognizance.data.labels import UNKNOWN
 from cognizance.errors import CognizanceError
@@ -37,10 +36,9 @@ def fit(model: Fitted, rows: Dataset) -> Fitted:
     elif isinstance(training.head, LinearHead):
         head = training.head.centred(fingerprints.centre, fingerprints.spread)
         training = replace(training, head=head)
+    model.check_class_order(training)
     if training.y is None:
         training = replace(training, y=training.values(lambda batch: batch.best))
-    elif not (model.trained_head or model.named_classes):
-        check_class_order(training, training.n_classes)
 
     require(model.recipe, training)
     wanted = min(_SAMPLE_PER_CLASS * training.n_classes, _STORED_VALUES // 2 // training.width)
@@ -50,6 +48,7 @@ def fit(model: Fitted, rows: Dataset) -> Fitted:
         scorer=fitted(model.recipe, training),
         head=training.head,
         examples=Examples(ids, training.index, fingerprints, sample),
+        accounts={"fit": rows.account(always_unknown=~rows.scored)},
     )
 
 

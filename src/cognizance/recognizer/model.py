@@ -8,11 +8,13 @@ import numpy as np
 from cognizance.arrays import Array, Index, Mask, Matrix, Vector
 from cognizance.calibration import Calibration, Promise
 from cognizance.data import Batch, Dataset, Head
+from cognizance.data.class_order import check_class_order
 from cognizance.data.copies import Fingerprints
-from cognizance.data.labels import Label, as_array
+from cognizance.data.labels import Label, as_array, marks_unknown
 from cognizance.data.layout import Layout
+from cognizance.data.score_kinds import SILENT
 from cognizance.encoders import Encoder
-from cognizance.errors import CognizanceError
+from cognizance.errors import CognizanceError, OptionError
 from cognizance.kernels.rows import require_shape
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
@@ -59,9 +61,22 @@ class Settings:
     recipe: Any
     promise: Promise
     named_classes: tuple[Label, ...] | None = None
+    own_classes: bool = False
+    """Whether the classifier itself gave `named_classes`, so that their order needs no check."""
+    unknown_label: Label | None = None
+    sigmoid: bool = False
     encoder: Encoder | None = None
     columns: dict[str, str] = field(default_factory=dict)
     """The names that the training table had for its text, label and other columns, by role."""
+
+    def __post_init__(self) -> None:
+        label = self.unknown_label
+        if label is not None and any(marks_unknown(name, label) for name in self.classes):
+            raise OptionError(
+                f"{label!r} marks unknown rows, so it cannot also be a class.",
+                "Give the class another name, or choose another {unknown_label}.",
+                unknown_label=None,
+            )
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -101,10 +116,17 @@ class Fitted(Settings):
     head: Head | None = None
     trained_head: bool = False
     examples: Examples | None = None
+    accounts: dict[str, dict[str, int]] = field(default_factory=dict)
+    """What became of the rows that each step was given, as `Dataset.account` counts them."""
 
     @property
     def classes(self) -> tuple[Label, ...]:
         return self.layout.classes
+
+    def check_class_order(self, rows: Dataset) -> None:
+        """Refuse labels that contradict the supposed order of the classifier's columns."""
+        if rows.y is not None and not (self.trained_head or self.own_classes):
+            check_class_order(rows, len(self.layout.classes), bool(self.named_classes))
 
     def base_familiarity(self, batch: Batch) -> Vector:
         """The scorer's own result."""
@@ -144,8 +166,15 @@ class Calibrated(Fitted):
     stages: tuple[Stage, ...] = ()
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.calibration.cutoff == LOWEST:
             share = (self.calibration.scores == LOWEST).mean()
+            if self.layout.sigmoid:
+                raise CognizanceError(
+                    f"In {share:.1%} of the calibration rows no sigmoid reaches {SILENT}. Such "
+                    f"rows are always rejected, which is too many to promise {self.promise}. "
+                    "Label those that are unknown, or raise false_rejection."
+                )
             raise CognizanceError(
                 f"{share:.1%} of the calibration texts have no known word. Such texts are always "
                 f"rejected, which is too many to promise {self.promise}. Raise false_rejection, "

@@ -8,10 +8,19 @@ import numpy as np
 
 from cognizance.data import Dataset, Needs
 from cognizance.data.columns import width_of
-from cognizance.data.head import read_head
-from cognizance.data.labels import as_array, cells, classes_of, positions_of
+from cognizance.data.head import Head, read_head
+from cognizance.data.labels import (
+    MISSING_MARKS,
+    Label,
+    appearance,
+    as_array,
+    cells,
+    distinct_labels,
+    positions_of,
+)
 from cognizance.data.layout import SCORE_ARGUMENTS, Layout
 from cognizance.data.numbers import Numbers, numbers
+from cognizance.data.score_kinds import SILENT
 from cognizance.encoders import Encoder
 from cognizance.encoders.raw import KINDS
 from cognizance.errors import CognizanceError
@@ -71,7 +80,7 @@ def rows_for(
     data = encoded(model, data)
     rows = model.layout.match(_arrays(data), model.head)
     require(model.scorer, rows)
-    return _completed(rows, data, model.classes, labels, ids)
+    return _completed(rows, data, model, labels, ids)
 
 
 def training_rows(
@@ -92,10 +101,10 @@ def training_rows(
             "Pass labels= to train a classifier, or the head= or logits= of yours."
         )
     labels = None if labels is None else cells(labels, "labels")
-    layout = Layout.of(arrays, settings.named_classes, labels, head)
-    rows = _completed(layout.match(arrays, head), data, layout.classes, labels, ids)
+    layout = _layout(settings, arrays, settings.named_classes, labels, head)
     fields = settings.fields_of(Settings)
-    return Fitted(**fields, layout=layout, scorer=settings.recipe, trained_head=trains), rows
+    fitted = Fitted(**fields, layout=layout, scorer=settings.recipe, trained_head=trains)
+    return fitted, _completed(layout.match(arrays, head), data, fitted, labels, ids)
 
 
 def without_training(
@@ -119,14 +128,33 @@ def without_training(
     if Needs.EMBEDDINGS not in recipe.needs:
         arrays.pop("embeddings", None)
     labels = None if labels is None else cells(labels, "labels")
-    layout = Layout.of(arrays, settings.named_classes or _earlier(model, arrays, labels), labels)
+    classes = settings.named_classes or _earlier(model, arrays, labels)
+    layout = _layout(settings, arrays, classes, labels)
     scorer = built(recipe, layout.match(arrays, None))
     return Fitted(**settings.fields_of(Settings), layout=layout, scorer=scorer), dict(data)
 
 
+def _layout(
+    settings: Settings,
+    arrays: dict[str, Numbers],
+    classes: tuple[Label, ...] | None,
+    labels: list[Any] | None,
+    head: Head | None = None,
+) -> Layout:
+    return Layout.of(
+        arrays,
+        classes,
+        labels,
+        head,
+        unknown_label=settings.unknown_label,
+        sigmoid=settings.sigmoid,
+    )
+
+
 def _earlier(model: Settings, arrays: dict[str, Numbers], labels: list[Any] | None) -> Any:
     """The model's classes, if they still fit: calibration labels need not name all again."""
-    if not isinstance(model, Fitted) or not set(classes_of(labels, None)) <= set(model.classes):
+    found = set(map(appearance, distinct_labels(labels or (), model.unknown_label)))
+    if not isinstance(model, Fitted) or found - MISSING_MARKS - set(map(appearance, model.classes)):
         return None
     argument = next(name for name in SCORE_ARGUMENTS if name in arrays)
     same_width = max(width_of(arrays[argument], argument), 2) == len(model.classes)
@@ -145,7 +173,13 @@ def _first_use(settings: M, data: Mapping[str, Any]) -> tuple[M, dict[str, Any]]
     if rows is None or rows.raw is None or (settings.encoder and settings.encoder.kind):
         return settings, data
     classes = settings.named_classes or rows.classes or None
-    return replace(settings, encoder=rows.raw.encoder, named_classes=classes), data
+    return replace(
+        settings,
+        encoder=rows.raw.encoder,
+        named_classes=classes,
+        own_classes=classes == rows.classes,
+        sigmoid=settings.sigmoid or rows.sigmoid,
+    ), data
 
 
 def _raw(data: Mapping[str, Any]) -> Dataset | None:
@@ -159,17 +193,22 @@ def _arrays(data: Mapping[str, Any]) -> dict[str, Numbers]:
 
 
 def _completed(
-    rows: Dataset, data: Mapping[str, Any], classes: Any, labels: Any, ids: Any
+    rows: Dataset, data: Mapping[str, Any], model: Fitted, labels: Any, ids: Any
 ) -> Dataset:
     """The matched arrays, with all else that the call says about their rows."""
+    classes = model.classes
     more: dict[str, Any] = {} if classes is rows.classes else {"classes": classes}
     if (raw := _raw(data)) is not None:
         more |= {n: getattr(raw, n) for n in ("always_unknown", "truncated", "problems", "raw")}
     if "always_unknown" in data:
         marks = cells(data["always_unknown"], "always_unknown", len(rows))
         more["always_unknown"] = np.array(marks, bool)
+    if rows.sigmoid:
+        (silent,), _ = rows.map_keeping(lambda batch: [batch.class_probability < SILENT])
+        marked = more.get("always_unknown")
+        more["always_unknown"] = silent if marked is None else silent | marked
     if labels is not None:
-        more["y"] = positions_of(cells(labels, "labels", len(rows)), classes)
+        more["y"] = positions_of(cells(labels, "labels", len(rows)), classes, model.unknown_label)
     if ids is not None:
         more["ids"] = as_array(cells(ids, "ids", len(rows)))
     return replace(rows, **more) if more else rows

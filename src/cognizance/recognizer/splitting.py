@@ -7,7 +7,7 @@ import numpy as np
 
 from cognizance.arrays import Index, Mask
 from cognizance.calibration import Promise
-from cognizance.data.labels import UNKNOWN, cells, classes_of, positions_of, turns_in_class
+from cognizance.data.labels import UNKNOWN, cells, distinct_labels, positions_of, turns_in_class
 from cognizance.errors import CognizanceError
 
 _MOST = 20_000
@@ -22,7 +22,7 @@ def split(labels: Any, promise: Promise, share: float = 0.2, rows: Any = None) -
     they would make it look more familiar than any fresh row.
     """
     labels = cells(labels, "labels")
-    classes = classes_of(labels, None)
+    classes = [label for label in distinct_labels(labels) if label != UNKNOWN]
     index = positions_of(labels, classes)
     known = index != UNKNOWN
     needed = promise.rows_needed * (len(classes) if promise.per_class else 1) + _FOR_THE_SCORER

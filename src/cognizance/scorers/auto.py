@@ -8,7 +8,7 @@ import numpy as np
 from cognizance.data import Dataset, Needs
 from cognizance.modelfile import stored
 from cognizance.scorers.combining import Scaled, SoftMin
-from cognizance.scorers.logits import Cognizance, Confidence, LogEntropy
+from cognizance.scorers.logits import Cognizance, Confidence, LogEntropy, MaxLogit
 from cognizance.scorers.references import MOST_REFERENCES
 from cognizance.scorers.space import ClassFit, Distance, RelativeDistance
 
@@ -21,7 +21,8 @@ class Auto:
     """A recipe for the soft minimum of whichever parts the inputs allow, scaled on known rows.
 
     With embeddings the parts are `distance`, `relative_distance` and `class_fit`; without them,
-    `entropy`. Raw logits add `cognizance`, the paper's Eq. 5.
+    `entropy`. Raw logits add `cognizance`, the paper's Eq. 5. With one sigmoid for each class,
+    `max_logit` takes the place of those two.
 
     Args:
         most_rows: More training rows than this are merged into that many points.
@@ -49,7 +50,11 @@ class Auto:
                 part.name: Scaled(part(self.most_rows))
                 for part in (Distance, RelativeDistance, ClassFit)
             }
-        if rows.kind == "raw":
+        if rows.sigmoid:
+            # Entropy would see only the ratios of sigmoids, not how strongly any fires.
+            top = {"max_logit": Scaled(MaxLogit())}
+            parts = parts | top if rows.has_embeddings else {"max_logit": MaxLogit()}
+        elif rows.kind == "raw":
             # Boosted trees give nearly one top logit to all rows that they have learnt, so a few
             # fresh rows would lie hundreds of spreads below, and drag the cut-off down with them.
             parts["cognizance"] = Scaled(Cognizance(), levels_off=rows.has_embeddings)

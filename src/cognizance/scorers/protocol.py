@@ -118,7 +118,7 @@ def require(scorer: Scorer, rows: Dataset) -> None:
         raise CognizanceError(
             f"The scorer {name} needs the classifier's last layer. Pass head=(weight, bias) to fit."
         )
-    if Needs.RAW_LOGITS in needs and rows.kind != "raw":
+    if Needs.RAW_LOGITS in needs and rows.kind != "raw" and not rows.sigmoid:
         raise CognizanceError(
             f"The scorer {name} needs raw logits, but got probabilities or log-probabilities. "
             "Pass the values from before the softmax, or choose auto or max_softmax."

@@ -7,8 +7,7 @@ import numpy as np
 
 from cognizance.data import Dataset
 from cognizance.data.copies import Fingerprints
-from cognizance.data.labels import Label, cells, text_of
-from cognizance.data.numbers import is_missing
+from cognizance.data.labels import Label, appearance, cells, marks_unknown
 from cognizance.errors import CognizanceError
 from cognizance.recognizer.decide import scores
 from cognizance.recognizer.model import Calibrated
@@ -91,14 +90,14 @@ def added_classes(model: Calibrated) -> list[AddedClass]:
 def _named(model: Calibrated, name: Any, added: tuple[Label, ...]) -> tuple[tuple[Label, ...], int]:
     """The added classes, with this one among them, and its position."""
     (name,) = cells([name], "The class's name")
-    if is_missing(name):
+    if marks_unknown(name):
         raise CognizanceError("The new class needs a name: a text or a number.")
-    if text_of(name) in map(text_of, model.layout.classes) or name in model.layout.classes:
+    if appearance(name) in map(appearance, model.layout.classes) or name in model.layout.classes:
         raise CognizanceError(
             f"{name!r} is one of the classifier's own classes. Choose another name, or fit again "
             "with these rows among the training rows."
         )
-    texts = list(map(text_of, added))
-    if text_of(name) in texts:
-        return added, texts.index(text_of(name))
+    texts = list(map(appearance, added))
+    if appearance(name) in texts:
+        return added, texts.index(appearance(name))
     return (*added, name), len(added)
