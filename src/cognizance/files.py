@@ -4,6 +4,7 @@ import glob
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,8 +21,11 @@ _LONGEST_STEM = 50
 
 
 def hidden_beside(path: Path, ending: str) -> Path:
-    """A hidden name in the same folder."""
-    return path.with_name(f".{path.name[:_LONGEST_STEM]}{ending}")
+    """A hidden name in the same folder, which no other path is given."""
+    stem = path.name
+    if len(stem) > _LONGEST_STEM:
+        stem = f"{stem[:_LONGEST_STEM]}{zlib.crc32(os.fsencode(stem)):08x}"
+    return path.with_name(f".{stem}{ending}")
 
 
 @contextmanager

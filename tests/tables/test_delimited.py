@@ -107,6 +107,17 @@ def test_a_title_is_never_the_header(title, tmp_path):
     assert (rows.labels, rows.data["embeddings"].tolist()) == (["cat"], [[1, 2]])
 
 
+@pytest.mark.parametrize("text", ["Log, May\ntext,label\nhi,a\n", "Log\ntext\nhi\n"])
+def test_a_title_may_be_as_wide_as_the_header(text, tmp_path):
+    assert read(tmp_path / "a.csv", text).data == {"texts": ["hi"]}
+
+
+def test_texts_without_a_header_are_refused_with_the_option(tmp_path):
+    with pytest.raises(OptionError, match="no header needs header="):
+        read(tmp_path / "a.csv", "a photo,image\na letter,text\n")
+    assert read(tmp_path / "a.csv", header="text,label").labels == ["image", "text"]
+
+
 @pytest.mark.parametrize("options", [{}, {"embeddings": "*", "label": "P001"}])
 def test_a_missing_header_is_named_with_the_option_that_reads_the_file(fixtures, options):
     with pytest.raises(OptionError, match="header is missing") as refusal:

@@ -1,7 +1,7 @@
 """Rows of text cells, as in CSV and spreadsheets: finding the header, and reading the rest."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -34,9 +34,9 @@ def find_header(readings: Mapping[str, Sequence[Cells]], decoder: Decoder) -> He
     `readings` has the top rows as each separator splits them, with the usual separator last.
     """
     candidates = [
-        Header(rows[at], reading, at + 1)
+        (Header(rows[at], reading, at + 1), fewest)
         for reading, rows in reversed(list(readings.items()))
-        for at in _below_titles(rows)
+        for at, fewest in _possible_headers(rows).items()
     ]
     if not candidates:
         raise CognizanceError("The file is empty.")
@@ -44,22 +44,25 @@ def find_header(readings: Mapping[str, Sequence[Cells]], decoder: Decoder) -> He
         return _given_header(decoder.options.header, readings)
 
     # The likeliest come first, to win ties and to be the one that a refusal speaks of.
-    candidates.sort(key=lambda each: (_width(each.names) < 2, each.n_rows, -len(each.names)))
+    candidates.sort(key=lambda pair: _unlikeliness(pair[0]))
     bound, refusals = [], []
-    for candidate in candidates:
+    for candidate, fewest in candidates:
         try:
             binding = decoder.bind(candidate.names)
         except CognizanceError as refusal:
             refusals.append(refusal)
         else:
-            if not _are_measurements(binding.number_columns):
+            if len(binding.columns) >= fewest and not _are_measurements(binding.number_columns):
                 bound.append((len(binding.columns), candidate))
     if bound:
         return max(bound, key=lambda pair: pair[0])[1]
 
-    numbers = [cell.strip() for cell in candidates[0].names if _NUMBER.fullmatch(cell)]
+    numbers = [cell.strip() for cell in candidates[0][0].names if _NUMBER.fullmatch(cell)]
     if refusals and numbers == [str(at) for at in range(len(numbers))]:  # none, or pandas' names
-        raise refusals[0]
+        if not isinstance(first := refusals[0], OptionError):
+            raise first
+        advice = f"{first.advice} A file with no header needs {{header}}."
+        raise OptionError(first.cause, advice, **first.options, header=None)
     if remembered := decoder.wanted.remembered.get("header"):
         return _given_header(remembered, readings)
     raise OptionError(
@@ -74,12 +77,19 @@ def _width(row: Cells) -> int:
     return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
 
 
-def _below_titles(rows: Sequence[Cells]) -> Iterator[int]:
-    """The rows that are wider than all above them, and the first that follows a gap."""
+def _unlikeliness(header: Header) -> tuple[bool, int, int]:
+    return _width(header.names) < 2, header.n_rows, -len(header.names)
+
+
+def _possible_headers(rows: Sequence[Cells]) -> dict[int, int]:
+    """The rows that may have only a title above them, and how many wanted names each must hold."""
     widths = list(map(_width, rows))
     filled = [at for at, width in enumerate(widths) if width]
-    after_gap = next((at for before, at in pairwise(filled) if at > before + 1), None)
-    return (at for at in filled if at == after_gap or widths[at] > max(widths[:at], default=0))
+    wider = [at for at in filled if widths[at] > max(widths[:at], default=0)]
+    after_gap = [at for before, at in pairwise(filled) if at > before + 1]
+    # Right below a row that is as wide, one name proves nothing: a class may be called "text".
+    second = {at: min(widths[at], 2) for at in filled[1:2]}
+    return second | dict.fromkeys(wider + after_gap[:1], 1)
 
 
 def _are_measurements(names: Cells) -> bool:
