@@ -23,7 +23,7 @@ import uvloop
 from benchmarks.harness import duration, open_set, options, seconds, table, write_page
 from cognizance import Recognizer
 from cognizance.serve.arrow_bodies import write_arrow
-from cognizance.serve.served import ARROW, JSON
+from cognizance.serve.settings import ARROW, JSON
 
 HOST = "127.0.0.1"
 CONNECTIONS = 2000

@@ -6,15 +6,17 @@ import pytest
 from starlette.requests import Request
 
 from cognizance import Recognizer
+from cognizance.serve.answering import Call
+from cognizance.serve.options import Options
 from cognizance.serve.queueing import Queue
-from cognizance.serve.served import JSON, Form, Served
-from cognizance.serve.settings import Limits, Refusal
+from cognizance.serve.served import ServedModel
+from cognizance.serve.settings import JSON, Limits, Refusal
 
 
 @pytest.fixture(scope="module")
 def served(world, tmp_path_factory):
     world.recognizer.save(path := tmp_path_factory.mktemp("queue") / "model.cog")
-    return Served.open(path)
+    return ServedModel.open(path)
 
 
 def at_once(served, bodies, limits=None):
@@ -30,7 +32,9 @@ def at_once(served, bodies, limits=None):
 
     async def all_of_them():
         queue = Queue(limits or Limits())
-        calls = [queue.answer(request(body), served, Form(JSON, JSON, False)) for body in bodies]
+        calls = [
+            queue.answer(request(body), Call(served, JSON, JSON, Options())) for body in bodies
+        ]
         return await asyncio.gather(*calls, return_exceptions=True)
 
     return [

@@ -15,7 +15,7 @@ import pytest
 
 from cognizance import Recognizer
 from cognizance.serve.arrow_bodies import write_arrow
-from cognizance.serve.served import ARROW
+from cognizance.serve.settings import ARROW
 
 TOKEN = "a-token-for-this-test"
 BODY = json.dumps({"embeddings": [[4, 0, 0, 0, 0, 0]]}).encode()

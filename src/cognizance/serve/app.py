@@ -15,13 +15,17 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.types import Scope
 
-from cognizance.serve.description import description
-from cognizance.serve.door import Door
-from cognizance.serve.ledger import LedgerLine
+from cognizance.serve.answering import Call
+from cognizance.serve.auth import authorize
+from cognizance.serve.metrics import MetricsClient
+from cognizance.serve.middleware import VERDICTS_KEY, RequestMiddleware
+from cognizance.serve.openapi import describe_api
+from cognizance.serve.options import read_options
 from cognizance.serve.queueing import Queue
-from cognizance.serve.served import ARROW, JSON, Form, Served
-from cognizance.serve.settings import Limits, Refusal
+from cognizance.serve.served import ServedModel
+from cognizance.serve.settings import ARROW, JSON, Limits, Refusal
 from cognizance.workers import stamp
 
 log = logging.getLogger("cognizance.serve")
@@ -35,7 +39,7 @@ class Worker:
 
     model: Path
     """The supervisor's own copy, which is always a whole and usable model."""
-    ledger_address: str
+    metrics_address: str
     limits: Limits
     token: str | None = field(repr=False)
 
@@ -48,9 +52,7 @@ class Worker:
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
         self._queue = Queue(self.limits)
-        app.add_middleware(
-            Door, self.token, self._queue.require_room, lambda entry: self._ledger.write(entry)
-        )
+        app.add_middleware(RequestMiddleware, self._admit, lambda done: self._metrics.write(done))
         app.add_route("/decide", self.decide, ["POST"])  # a plain route: it reads its own body
         app.get("/health")(self.health)
         app.get("/model")(self.describe)
@@ -59,14 +61,16 @@ class Worker:
         app.get("/openapi.json")(self.openapi)
         return app
 
+    def _admit(self, scope: Scope) -> None:
+        authorize(scope, self.token)
+        if scope["path"] == "/decide":
+            self._queue.require_room()  # under overload, a refusal must cost next to nothing
+
     async def decide(self, request: Request) -> Response:
-        served = self._served  # one model for the whole request
-        form = Form(*_media_types(request), _keep_invalid(request))
-        content, verdicts = await self._queue.answer(request, served, form)
-        request.scope["cognizance.verdicts"] = verdicts
-        return Response(
-            content, media_type=form.wanted, headers={"Cognizance-Model": served.digest}
-        )
+        call = Call(self._served, *_media_types(request), read_options(request))
+        content, request.scope[VERDICTS_KEY] = await self._queue.answer(request, call)
+        headers = {"Cognizance-Model": call.served.digest}
+        return Response(content, media_type=call.answer_type, headers=headers)
 
     async def health(self) -> Response:
         return JSONResponse({"status": "ok"})
@@ -82,21 +86,21 @@ class Worker:
         return JSONResponse(served.recognizer.describe() | more)
 
     def metrics(self) -> Response:
-        return Response(self._ledger.ask("metrics"), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(self._metrics.ask("metrics"), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def clear_alarm(self) -> Response:
-        self._ledger.ask("clear alarm")
+        self._metrics.ask("clear alarm")
         return Response(status_code=204)
 
     async def openapi(self) -> Response:
-        return JSONResponse(description(self._served.inputs, self.limits, self.token is not None))
+        return JSONResponse(describe_api(self._served.inputs, self.limits, self.token is not None))
 
     @asynccontextmanager
     async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
         # Uvicorn accepts no connection, not even for /health, until this has yielded.
-        self._served = await asyncio.to_thread(Served.open, self.model)
+        self._served = await asyncio.to_thread(ServedModel.open, self.model)
         gc.freeze()  # otherwise a full collection stops every request to walk all the imports
-        self._ledger = LedgerLine(self.ledger_address)
+        self._metrics = MetricsClient(self.metrics_address)
         stopped = threading.Event()
         threading.Thread(target=self._follow, args=(stopped,), daemon=True).start()
         yield
@@ -110,7 +114,7 @@ class Worker:
                 return signal.raise_signal(signal.SIGTERM)
             if (now := stamp(self.model)) and now != seen:
                 try:
-                    self._served = Served.open(self.model)
+                    self._served = ServedModel.open(self.model)
                     seen = self._served.stamp
                 except Exception as error:
                     log.error("This worker keeps the old model, and will try again: %s", error)
@@ -128,12 +132,3 @@ def _media_types(request: Request) -> tuple[str, str]:
         raise Refusal(415, "Content-Encoding is not supported. Arrow's own compression is.")
     other, accept = JSON if given == ARROW else ARROW, headers.get("accept", "").lower()
     return given, other if other in accept and given not in accept else given
-
-
-def _keep_invalid(request: Request) -> bool:
-    if not request.scope["query_string"]:
-        return False
-    given = [value.lower() for value in request.query_params.getlist("keep_invalid")]
-    if given not in ([], ["true"], ["false"]):
-        raise Refusal(422, "keep_invalid must be true or false.")
-    return given == ["true"]

@@ -28,11 +28,9 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
 
 FIELDS = _Body.__struct_fields__
 _BODY = msgspec.json.Decoder(_Body)
-_MATRIX = msgspec.json.Decoder(list[list[float]]), "a list of rows, each a list of numbers"
-_LISTS: dict[str, tuple[msgspec.json.Decoder[Any], str]] = {
-    "texts": (msgspec.json.Decoder(list[str]), "a list of strings"),
-    "ids": (msgspec.json.Decoder(list[str | int | float]), "a list of strings or numbers"),
-}
+LIST_TYPES: dict[str, Any] = {"texts": list[str], "ids": list[str | int | float]}
+_DECODERS = {name: msgspec.json.Decoder(LIST_TYPES.get(name, list[list[float]])) for name in FIELDS}
+_WANTED = {"texts": "a list of strings", "ids": "a list of strings or numbers"}
 
 
 @dataclass(frozen=True)
@@ -77,12 +75,18 @@ def read_json(body: bytes, inputs: Inputs, limits: Limits) -> dict[str, Any]:
     if fields.keys() - {"ids"} not in map(set, inputs.forms):
         found = " with ".join(name for name in sent if name != "ids") or "no rows"
         raise Refusal(422, f"This model takes {inputs}. The request holds {found}.")
-    return {
+    data = {
         name: _list(name, bytes(raw), limits)
-        if name in _LISTS
+        if name in LIST_TYPES
         else _matrix(name, bytes(raw), inputs.widths[name], limits)
         for name, raw in fields.items()
     }
+    first, *others = data
+    for name in others:
+        if len(data[name]) != len(data[first]):
+            counts = f"{len(data[first])} rows but {len(data[name])} {name}"
+            raise Refusal(409, f"There are {counts}. Send one for each row of {first}.")
+    return data
 
 
 def _fields(body: bytes, inputs: Inputs) -> _Body:
@@ -103,7 +107,7 @@ def _fields(body: bytes, inputs: Inputs) -> _Body:
 def _list(name: str, text: bytes, limits: Limits) -> Any:
     if text.count(b",") >= limits.rows and any(islice(_ITEM.finditer(text), limits.rows, None)):
         raise too_many_rows(limits)
-    return _decoded(name, text, *_LISTS[name])
+    return _decoded(name, text)
 
 
 def _matrix(name: str, text: bytes, width: int, limits: Limits) -> Matrix:
@@ -113,15 +117,16 @@ def _matrix(name: str, text: bytes, width: int, limits: Limits) -> Matrix:
             raise too_many_rows(limits)
         if len(text) > 2 * limits.rows * width and text.count(b",") >= limits.rows * width:
             raise Refusal(413, f"{name} holds more than {limits.rows:,} rows of {width} numbers.")
-    rows = _decoded(name, text, *_MATRIX)
+    rows = _decoded(name, text)
     for at, row in enumerate(rows):
         if len(row) != width:
             raise Refusal(422, f"{name} must have {width} columns; row {at} has {len(row)}.")
     return np.array(rows, np.float64).reshape(len(rows), width)
 
 
-def _decoded(name: str, text: bytes, decoder: msgspec.json.Decoder[Any], wanted: str) -> Any:
+def _decoded(name: str, text: bytes) -> Any:
     try:
-        return decoder.decode(text)
+        return _DECODERS[name].decode(text)
     except msgspec.DecodeError as error:  # it names types and positions, never a value
+        wanted = _WANTED.get(name, "a list of rows, each a list of numbers")
         raise Refusal(422, f"{name} must be {wanted}. {error}.".replace("$", name)) from None

@@ -5,18 +5,17 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
 from typing import NamedTuple
 
 from starlette.requests import ClientDisconnect, Request
 
-from cognizance.serve.served import JSON, Answer, Form, Served
-from cognizance.serve.settings import Limits, Refusal, too_large
+from cognizance.serve.answering import Answer, Call, Job, decide, read
+from cognizance.serve.settings import JSON, Limits, Refusal, too_large
 
 _SMALL_BYTES = 1 << 16
-_TURN_BYTES = 1 << 18
-_TURN_REQUESTS = 64
-_STINT_SECONDS = 0.05
+_BATCH_BYTES = 1 << 18
+_BATCH_REQUESTS = 64
+_YIELD_SECONDS = 0.05
 """Deciding may hold the event loop this long. With less, overload leaves time only to refuse."""
 
 
@@ -28,14 +27,14 @@ class Queue:
         self._requests = self._bytes = 0
         # Small requests never wait behind a bulk one. Those of numbers take milliseconds, and stay
         # on the event loop: under load, a thread would wait for the GIL after every kernel.
-        self._quick = _Lane(limits, None)
-        self._small, self._bulk = (_Lane(limits, ThreadPoolExecutor(1)) for _ in range(2))
+        self._quick = _Batcher(limits, None)
+        self._small, self._bulk = (_Batcher(limits, ThreadPoolExecutor(1)) for _ in range(2))
 
     def require_room(self) -> None:
         if self._requests >= self._limits.queued_requests:
             raise _full()
 
-    async def answer(self, request: Request, served: Served, form: Form) -> Answer:
+    async def answer(self, request: Request, call: Call) -> Answer:
         limits, held = self._limits, 0
 
         def hold(size: int) -> None:
@@ -52,9 +51,11 @@ class Queue:
         try:
             hold(int(request.headers.get("content-length", 0)))
             body = await self._receive(request, hold)
-            quick = form.given == JSON and served.recognizer.model.encoder is None
-            lane = self._bulk if len(body) > _SMALL_BYTES else self._quick if quick else self._small
-            if isinstance(result := await lane.join(served, form, body), Exception):
+            quick = call.body_type == JSON and call.served.recognizer.model.encoder is None
+            batcher = (
+                self._bulk if len(body) > _SMALL_BYTES else self._quick if quick else self._small
+            )
+            if isinstance(result := await batcher.submit(call, body), Exception):
                 raise result
             return result
         finally:
@@ -80,72 +81,86 @@ def _full() -> Refusal:
 
 
 class _Waiting(NamedTuple):
-    served: Served
-    form: Form
+    call: Call
     body: bytes
     deadline: float
     answer: asyncio.Future[Answer | Exception]
 
 
-class _Lane:
-    """Requests that came while the lane was busy go together. None waits for company."""
+class _Batcher:
+    """Decides together the requests that came while it was busy. It never waits for more."""
 
     def __init__(self, limits: Limits, thread: ThreadPoolExecutor | None) -> None:
         self._limits, self._thread = limits, thread
         self._waiting: deque[_Waiting] = deque()
         self._running: asyncio.Task[None] | None = None
 
-    def join(self, served: Served, form: Form, body: bytes) -> asyncio.Future[Answer | Exception]:
+    def submit(self, call: Call, body: bytes) -> asyncio.Future[Answer | Exception]:
         answer = asyncio.get_running_loop().create_future()
         deadline = time.monotonic() + self._limits.seconds
-        self._waiting.append(_Waiting(served, form, body, deadline, answer))
+        self._waiting.append(_Waiting(call, body, deadline, answer))
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._run())
         return answer
 
     async def _run(self) -> None:
-        rest = time.monotonic() + _STINT_SECONDS
+        next_yield = time.monotonic() + _YIELD_SECONDS
         while self._waiting:
-            turn = self._next_turn()
+            batch = self._next_batch()
             if self._thread:
                 loop = asyncio.get_running_loop()
-                results = await loop.run_in_executor(self._thread, self._work, turn)
+                results = await loop.run_in_executor(self._thread, self._work, batch)
             else:
-                results = self._work(turn)
-            for request, result in zip(turn, results, strict=True):
+                results = self._work(batch)
+            for request, result in zip(batch, results, strict=True):
                 if not request.answer.cancelled():
                     request.answer.set_result(result)
-            if time.monotonic() > rest:
+            if time.monotonic() > next_yield:
                 await asyncio.sleep(0)
-                rest = time.monotonic() + _STINT_SECONDS
+                next_yield = time.monotonic() + _YIELD_SECONDS
 
-    def _next_turn(self) -> list[_Waiting]:
-        turn = [self._waiting.popleft()]
-        size = len(turn[0].body)
-        while self._waiting and len(turn) < _TURN_REQUESTS:
-            if (size := size + len(self._waiting[0].body)) > _TURN_BYTES:
+    def _next_batch(self) -> list[_Waiting]:
+        batch = [self._waiting.popleft()]
+        size = len(batch[0].body)
+        while self._waiting and len(batch) < _BATCH_REQUESTS:
+            # Arrow goes alone: a small body may unpack to a large one.
+            arrow = batch[0].call.body_type != JSON or self._waiting[0].call.body_type != JSON
+            if arrow or (size := size + len(self._waiting[0].body)) > _BATCH_BYTES:
                 break
-            turn.append(self._waiting.popleft())
-        return turn
+            batch.append(self._waiting.popleft())
+        return batch
 
-    def _work(self, turn: list[_Waiting]) -> list[Answer | Exception]:
-        results: list[Answer | Exception] = []
-        for (served, form), run in groupby(turn, lambda request: (request.served, request.form)):
-            alike = list(run)
-            shared = alike[1:] and time.monotonic() < alike[0].deadline
-            bodies = [request.body for request in alike]
-            together = served.answer_together(bodies, form, self._limits) if shared else None
-            results += together or map(self._alone, alike)
-        return results
+    def _work(self, batch: list[_Waiting]) -> list[Answer | Exception]:
+        results: dict[int, Answer | Exception] = {}
+        groups: dict[object, dict[int, Job]] = {}
+        for at, request in enumerate(batch):
+            try:
+                job = self._read(request)
+            except Exception as error:
+                results[at] = _detached(error)
+            else:
+                # Logits go alone: whether they are probabilities is judged by the whole call.
+                key = at if "logits" in job.data else (job.call, *job.data)
+                groups.setdefault(key, {})[at] = job
+        for jobs in groups.values():
+            results.update(zip(jobs, _decide(list(jobs.values())), strict=True))
+        return [results[at] for at in range(len(batch))]
 
-    def _alone(self, request: _Waiting) -> Answer | Exception:
+    def _read(self, request: _Waiting) -> Job:
         # Otherwise an overloaded worker would serve only clients that have given up.
         if time.monotonic() > request.deadline:
-            return Refusal(503, "The request waited too long for its turn. Try again shortly.")
-        try:
-            return request.served.answer(request.body, request.form, self._limits)
-        except Refusal as refusal:
-            # A fresh one: the traceback holds all that was decoded.
-            return Refusal(refusal.status, refusal.detail)
-        except Exception as error:
-            return error
+            raise Refusal(503, "The request waited too long for its turn. Try again shortly.")
+        return read(request.call, request.body, self._limits)
+
+
+def _decide(jobs: list[Job]) -> list[Answer | Exception]:
+    """Decide jobs together or, if that fails, one by one, so that only the one at fault fails."""
+    try:
+        return list(decide(jobs))
+    except Exception as error:
+        return [_decide([job])[0] for job in jobs] if jobs[1:] else [_detached(error)]
+
+
+def _detached(error: Exception) -> Exception:
+    """A refusal without its traceback, which holds all that was decoded."""
+    return Refusal(error.status, error.detail) if isinstance(error, Refusal) else error

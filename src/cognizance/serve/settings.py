@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+JSON = "application/json"
+ARROW = "application/vnd.apache.arrow.stream"
 MIB = 1 << 20
 TOKEN_VARIABLE = "COGNIZANCE_TOKEN"
 

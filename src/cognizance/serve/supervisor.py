@@ -20,10 +20,10 @@ from uvicorn.supervisors import Multiprocess
 
 from cognizance.errors import CognizanceError
 from cognizance.serve.app import POLL_SECONDS, Worker
-from cognizance.serve.door import ShortHeaders
 from cognizance.serve.json_bodies import Inputs
-from cognizance.serve.ledger import Ledger
-from cognizance.serve.served import Served
+from cognizance.serve.metrics import Metrics
+from cognizance.serve.middleware import ShortHeaders
+from cognizance.serve.served import ServedModel
 from cognizance.serve.settings import TOKEN_VARIABLE, Limits
 from cognizance.traffic.monitor import Monitor
 from cognizance.workers import stamp, thread_settings
@@ -55,10 +55,10 @@ def serve(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until Uvicorn takes over
     with _listen(host, port, token) as listener, tempfile.TemporaryDirectory() as folder:
         keeper = _ModelKeeper(model, Path(folder), usual_rate)
-        with closing(Ledger(*keeper.adopt())) as ledger:
+        with closing(Metrics(*keeper.adopt())) as metrics:
             os.environ |= thread_settings(workers)
             config = uvicorn.Config(
-                Worker(keeper.copy, ledger.address, limits, token),
+                Worker(keeper.copy, metrics.address, limits, token),
                 factory=True,
                 workers=workers,
                 http=ShortHeaders,
@@ -78,7 +78,7 @@ def serve(
             pool = _Pool(config, [listener])
             address, port = listener.getsockname()[:2]
             url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
-            arguments = (keeper, ledger, pool, url)
+            arguments = (keeper, metrics, pool, url)
             threading.Thread(target=_watch, args=arguments, daemon=True).start()
             pool.run()
     if any(process.exitcode == STARTUP_FAILURE for process in pool.processes):
@@ -146,7 +146,7 @@ class _ModelKeeper:
             raise CognizanceError(f"There is no model file at {self.path}.")
         candidate = self.copy.with_name("candidate.cog")
         try:
-            served = Served.open(Path(shutil.copyfile(self.path, candidate)))
+            served = ServedModel.open(Path(shutil.copyfile(self.path, candidate)))
         except CognizanceError as error:
             raise CognizanceError(str(error).replace(str(candidate), str(self.path))) from error
         if self._inputs and not served.inputs.serves_clients_of(self._inputs):
@@ -160,8 +160,8 @@ class _ModelKeeper:
         return served.digest, monitor
 
 
-def _watch(keeper: _ModelKeeper, ledger: Ledger, pool: _Pool, url: str) -> None:
-    while ledger.workers < pool.processes_num:
+def _watch(keeper: _ModelKeeper, metrics: Metrics, pool: _Pool, url: str) -> None:
+    while metrics.workers < pool.processes_num:
         if pool.should_exit.wait(0.02):
             return
     log.info("Serving %s at %s", keeper.path, url)
@@ -175,8 +175,8 @@ def _watch(keeper: _ModelKeeper, ledger: Ledger, pool: _Pool, url: str) -> None:
             digest, monitor = keeper.adopt()
         except Exception as error:
             log.error("The old model stays in service. %s", error)
-            ledger.refused_model.set(1)
+            metrics.refused_model.set(1)
         else:
             log.info("Now serving the model with SHA-256 %s", digest)
-            ledger.watch(digest, monitor)
-            ledger.refused_model.set(0)
+            metrics.watch(digest, monitor)
+            metrics.refused_model.set(0)

@@ -1,7 +1,10 @@
 """One set of counts and one monitor for all workers, kept by the supervising process.
 
-A worker writes down each request before it answers, and the ledger reads all that is written
-before it reports. So a report is exact, and a worker that dies takes no count and no lock with it.
+A worker reports each request before it answers, and the supervisor reads every report before it
+gives the metrics. So they are exact, and a worker that dies takes no count and no lock with it.
+
+prometheus-client's multiprocess mode would not do: it keeps the counts in files, which a cleaner of
+the temporary folder deletes, and it cannot feed one monitor from several processes.
 """
 
 import threading
@@ -13,16 +16,24 @@ from typing import Literal, NamedTuple
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, generate_latest
 
-from cognizance.serve.served import Verdicts
 from cognizance.traffic.monitor import Monitor
 
 Question = Literal["metrics", "clear alarm"]
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _PAUSE = 0.01
-"""Entries are read in bunches: waking for each one would cost more than counting it."""
+"""Records are read in bunches: waking for each one would cost more than counting it."""
 
 
-class Entry(NamedTuple):
+class Verdicts(NamedTuple):
+    """What the counts and the monitor need to know of one answer."""
+
+    model: str
+    known: bytes
+    """One boolean for each valid row."""
+    invalid: int
+
+
+class RequestRecord(NamedTuple):
     """One request to /decide."""
 
     status: int
@@ -30,7 +41,9 @@ class Entry(NamedTuple):
     verdicts: Verdicts | None
 
 
-class Ledger:
+class Metrics:
+    """The counts and the alarm of the whole service."""
+
     _watch: tuple[str, Monitor]
 
     def __init__(self, digest: str, monitor: Monitor) -> None:
@@ -107,7 +120,7 @@ class Ledger:
             try:
                 while line.poll():
                     match message := line.recv():
-                        case Entry():
+                        case RequestRecord():
                             self._count(message)
                         case "serving":
                             self._workers.add(line)
@@ -119,12 +132,12 @@ class Ledger:
                 line.close()
         return questions
 
-    def _count(self, entry: Entry) -> None:
-        self._requests.labels(entry.status).inc()
-        if entry.verdicts is None:
+    def _count(self, record: RequestRecord) -> None:
+        self._requests.labels(record.status).inc()
+        if record.verdicts is None:
             return
-        model, known, invalid = entry.verdicts
-        self._latency.observe(entry.seconds)
+        model, known, invalid = record.verdicts
+        self._latency.observe(record.seconds)
         counts = {"known": known.count(1), "unknown": known.count(0), "invalid": invalid}
         for verdict, count in counts.items():
             if count:
@@ -134,17 +147,17 @@ class Ledger:
             monitor.update(np.frombuffer(known, bool))
 
 
-class LedgerLine:
-    """A worker's connection to the ledger."""
+class MetricsClient:
+    """A worker's connection to the supervisor's `Metrics`."""
 
     def __init__(self, address: str) -> None:
         self._address = address
         self._line = self._connect()
         self._line.send("serving")
 
-    def write(self, entry: Entry) -> None:
+    def write(self, record: RequestRecord) -> None:
         with suppress(OSError):  # the supervisor has died, and this worker is about to stop
-            self._line.send(entry)
+            self._line.send(record)
 
     def ask(self, question: Question) -> bytes:
         """The metrics, in Prometheus' text format. This blocks."""
