@@ -183,6 +183,36 @@ def schemathesis(port, folder):
     return f"{'no failure' if result.returncode == 0 else 'FAILED'} ({cases})"
 
 
+def beside_long_texts(folder):
+    """The waits of short requests while 10,000 long texts are decided, and the work after that."""
+    texts = [f"{asked} {n}" for n in range(150) for asked in ("weather on day", "book a table for")]
+    labels = ["weather", "food"] * 150
+    recognizer = Recognizer(encoder="sentence-transformers/all-MiniLM-L6-v2")
+    recognizer.fit(texts=texts[:150], labels=labels[:150]).calibrate(texts=texts[150:])
+    recognizer.save(model := folder / "texts.cog")
+    long = json.dumps({"texts": [f"{n} {' '.join(texts)}" for n in range(10_000)]})
+    with ours(model, 1) as (port, process):
+
+        def busy():
+            return sum(child.cpu_times().user for child in process.children())
+
+        line, waits = HTTPConnection(HOST, port), []
+        line.request("POST", "/decide", long, {"Content-Type": JSON})
+        for _ in range(40):
+            start = time.perf_counter()
+            post(port, json.dumps({"texts": texts[:1]}))
+            waits.append(time.perf_counter() - start)
+            time.sleep(0.1)
+        line.close()
+        before = busy()
+        time.sleep(3)
+        return [
+            ["Median wait of a short request", duration(np.median(waits)), ""],
+            ["Longest wait, of 40", duration(max(waits)), "under 1 s"],
+            ["CPU time in the 3 s after the client leaves", f"{busy() - before:.2f} s", "a slice"],
+        ]
+
+
 def main():
     parser = options(__doc__)
     parser.add_argument("--seconds", type=int, default=4, help="of each load with wrk")
@@ -221,6 +251,7 @@ def main():
                         overloaded = overload_rows(*uvloop.run(soak), sustained, span)
                     elif who == "ours":
                         fuzzed = schemathesis(port, folder)
+        waits = beside_long_texts(folder)
 
     one_row = [
         [
@@ -268,6 +299,9 @@ def main():
         "One worker with the default limits. Requests of one row go out at a fixed rate over "
         f"{CONNECTIONS:,} connections, and each answer is compared with `decide` in Python.",
         table(["What", "Measured", "Target"], overloaded),
+        "## A short request beside 10,000 long texts",
+        "One worker, with all-MiniLM-L6-v2.",
+        table(["What", "Measured", "Target"], waits),
         "## Schemathesis",
         f"All checks on this model's OpenAPI description. Target: no failure. Result: {fuzzed}.",
         packages=("fastapi", "uvicorn", "pytorch-ood", "schemathesis"),

@@ -31,14 +31,14 @@ class Server:
 
     until = staticmethod(until)
 
-    def __init__(self, model, *arguments, token=""):
+    def __init__(self, model, *arguments, token="", **environment):
         self.model, self._log = model, model.with_suffix(".log")
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [COMMAND, "serve", model, "--port", "0", *map(str, arguments)],
                 stdout=log,
                 stderr=log,
-                env=os.environ | {"COGNIZANCE_TOKEN": token},
+                env=os.environ | {"COGNIZANCE_TOKEN": token} | environment,
             )
         until(lambda: "Serving" in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
@@ -61,9 +61,9 @@ class Server:
         children = psutil.Process(self.process.pid).children()
         return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
 
-    def decide(self, **fields):
+    def decide(self, query="", **fields):
         body = {name: np.asarray(value).tolist() for name, value in fields.items()}
-        return self.http.post("/decide", json=body)
+        return self.http.post(f"/decide?{query}" if query else "/decide", json=body)
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.http.get("/metrics").text)
@@ -104,7 +104,7 @@ def world():
 def server(world, tmp_path_factory):
     model = tmp_path_factory.mktemp("served") / "model.cog"
     world.recognizer.save(model)
-    running = Server(model, "--workers", 2, "--max-rows", 500, "--max-body", 1)
+    running = Server(model, "--workers", 2, "--max-rows", 500, "--max-body", 1, "--allow-explain")
     yield running
     running.close()
 

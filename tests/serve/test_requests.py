@@ -1,3 +1,4 @@
+import copy
 import hashlib
 import json
 import socket
@@ -111,6 +112,7 @@ BAD_JSON = {
     "not UTF-8": (b'{"embeddings": [], "ids": ["\xff"]}', 422, "UTF-8"),
     "nested": (b'{"embeddings": ' + b"[" * 200_000 + b"]" * 200_000 + b"}", 400, "nested"),
     "nested ids": (b'{"ids": ' + b'{"a":' * 100_000 + b"1" + b"}" * 100_001, 400, "nested"),
+    "two bodies": (b'{"embeddings": []}' * 2, 400, "trailing"),
     "a list": ([ROW], 422, "JSON object"),
     "no rows": ({}, 422, "embeddings (6 columns)"),
     "another field": ({"embeddings": [ROW], SECRET: 1}, 422, "no other field"),
@@ -170,6 +172,10 @@ BAD_ARROW = {
     "empty": (b"", 400, "Arrow IPC stream"),
     "JSON": (as_bytes({"embeddings": [ROW]}), 400, "Arrow IPC stream"),
     "cut short": (stream(rows_with(50))[:-200], 400, "whole"),
+    "two streams": (stream(rows_with()) * 2, 400, "one stream"),
+    "two, the first unended": (stream(rows_with())[:-8] + stream(rows_with()), 400, "valid"),
+    "a byte after the end": (stream(rows_with()) + b"\0", 400, "one stream"),
+    "a byte in place of the end": (stream(rows_with())[:-8] + b"\0", 400, "valid"),
     "a file": (b"ARROW1\0\0" + stream(rows_with()), 400, "stream format"),
     "old": (stream(rows_with(), metadata_version=pa.ipc.MetadataVersion.V4), 400, "Arrow 1.0"),
     "a name in Latin-1": (stream(rows_with(abc=[1])).replace(b"abc", b"a\xe9c"), 400, "valid"),
@@ -195,6 +201,88 @@ def test_bad_arrow_is_refused_by_cause(server, case):
     assert answer.status_code == status
     assert cause in answer.json()["detail"]
     assert SECRET not in answer.text + server.log
+
+
+def test_a_stream_needs_no_end_marker(server):
+    answer = post(server, stream(rows_with(3))[:-8], ARROW, Accept=JSON)
+    assert len(answer.json()["decisions"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("query", "promise"),
+    [
+        ("false_rejection=0.5", {"false_rejection": 0.5}),
+        ("false_rejection=0.4&confidence=none", {"false_rejection": 0.4, "confidence": None}),
+        ("false_rejection=0.4&confidence=0.999", {"false_rejection": 0.4, "confidence": 0.999}),
+    ],
+)
+def test_a_promise_holds_for_its_request_and_does_not_feed_the_alarm(world, server, query, promise):
+    def known(query):
+        return [row["known"] for row in server.decide(query, embeddings=rows).json()["decisions"]]
+
+    rows, changed = world.queries, copy.copy(world.recognizer).set_promise(**promise)
+    server.http.delete("/alarm")
+    assert known(query) == changed.decide(embeddings=rows).known.tolist()
+    assert server.metric("alarm_level") == 0
+    own = world.recognizer.decide(embeddings=rows).known.tolist()
+    assert known("false_rejection=0.05&per_class=false") == own != known(query)
+    assert server.metric("alarm") == 1
+    assert known("") == own
+
+
+@pytest.mark.parametrize("accept", [JSON, ARROW])
+def test_explanations(world, server, accept):
+    rows = world.queries[178:182]
+    body = as_bytes({"embeddings": [*rows.tolist(), [1e300] * 6]})
+    answer = post(server, body, path="/decide?explain=true&keep_invalid=true", Accept=accept)
+    *found, invalid = (
+        answer.json()["decisions"]
+        if accept == JSON
+        else pa.ipc.open_stream(answer.content).read_all().to_pylist()
+    )
+    for row, expected in zip(
+        found, world.recognizer.explain(embeddings=rows).to_records(), strict=True
+    ):
+        assert row["nearest_distance"] == pytest.approx(expected.pop("nearest_distance"), abs=1e-3)
+        assert {name: row[name] for name in expected} == expected
+    assert (invalid["objection"], invalid["nearest_id"]) == ("invalid input", [None] * 3)
+
+
+BAD_QUERIES = {
+    SECRET: (422, "may hold only keep_invalid, explain"),
+    "Explain=true": (422, "may hold only"),
+    "explain=true&explain=false": (422, "only once"),
+    "explain": (422, "`explain`"),
+    f"keep_invalid={SECRET}": (422, "`keep_invalid`"),
+    "false_rejection=5": (422, "`false_rejection`"),
+    "false_rejection=nan": (422, "`false_rejection`"),
+    "false_rejection=none": (422, "`false_rejection`"),
+    "penalties=1,2": (422, "length 3"),
+    "penalties=1,-2,3": (422, "`penalties[1]`"),
+    "penalties=": (422, "`penalties`"),
+    "false_rejection=0.0001": (409, "calibration rows"),
+    "per_class=true": (409, "labels"),
+    "penalties=1,5,2": (409, "adapt"),
+    "penalties=0,0,0": (409, "adapt"),
+    "penalties=1,5,2&confidence=0.5": (409, "not both"),
+}
+
+
+@pytest.mark.parametrize("query", BAD_QUERIES)
+def test_a_query_that_cannot_be_obeyed_is_refused(server, query):
+    status, cause = BAD_QUERIES[query]
+    answer = server.decide(query, embeddings=[ROW])
+    assert answer.status_code == status
+    assert cause in answer.json()["detail"]
+    assert SECRET not in answer.text
+
+
+def test_no_route_ignores_a_query(server):
+    for path, route in server.http.get("/openapi.json").json()["paths"].items():
+        (method,) = route
+        answer = server.http.request(method, f"{path}?model=other", json={"embeddings": [ROW]})
+        assert answer.status_code == 422
+    assert server.http.get("/openapi.json?explain=true").status_code == 422
 
 
 @pytest.mark.parametrize("compression", [None, "zstd"])

@@ -2,6 +2,9 @@ import copy
 import hashlib
 import json
 import os
+import select
+import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -128,6 +131,56 @@ def test_models_are_swapped_without_dropping_a_request(world, start):
     server.until(lambda: refuses_connections(server))
 
 
+def test_it_outlives_the_temporary_folder_and_a_worker(world, start, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    server = start(world.recognizer, TMPDIR=str(temporary))
+    server.decide(embeddings=world.queries[-20:])
+    shutil.rmtree(temporary)
+    (dead,) = server.workers
+    dead.kill()
+    server.until(lambda: not dead.is_running())
+
+    assert server.decide(embeddings=world.queries[-20:]).status_code == 200
+    assert (server.metric("verdicts_total", verdict="unknown"), server.metric("alarm")) == (40, 1)
+    server.http.delete("/alarm")
+    assert (server.metric("alarm"), server.metric("workers")) == (0, 1)
+    copy.copy(world.recognizer).set_promise(false_rejection=0.5).save(server.model)
+    server.until(lambda: server.http.get("/model").json()["false_rejection"] == 0.5)
+
+    line, _ = open_request(server, len(BODY))
+    for process in (*server.workers, server.process):  # as Ctrl-C does
+        process.send_signal(signal.SIGINT)
+    server.until(lambda: refuses_connections(server))
+    assert b'"known":true' in finish(line, BODY)
+    assert server.process.wait(120) == 0
+    assert "Traceback" not in server.log
+
+
+def test_penalties_and_per_class_are_obeyed_and_explain_must_be_allowed(world, start):
+    rows, labels = world.draw(900)
+    recognizer = copy.copy(world.recognizer).calibrate(embeddings=rows[:600], labels=labels[:600])
+    rows[-60:, 3:] += 3
+    server = start(recognizer.adapt(embeddings=rows[600:]))
+
+    def answers(query):
+        decisions = server.decide(query, embeddings=world.queries).json()["decisions"]
+        return [row["label"] for row in decisions]
+
+    costs = {"wrong_class": 1, "missed_unknown": 500, "false_rejection": 0.01}
+    least_risk = recognizer.decide(embeddings=world.queries, penalties=costs).label.tolist()
+    assert answers("penalties=1,500,0.01") == least_risk
+    recognizer.set_promise(false_rejection=0.4, per_class=True)
+    per_class = recognizer.decide(embeddings=world.queries).label.tolist()
+    assert answers("false_rejection=0.4&per_class=true") == per_class
+    assert per_class != answers("false_rejection=0.4")
+    assert server.metric("alarm_level") == 0
+    assert answers("") != least_risk
+
+    refusal = server.decide("explain=true", embeddings=world.queries)
+    assert refusal.status_code == 403
+    assert "--allow-explain" in refusal.json()["detail"]
+
+
 def test_a_token_guards_a_service_of_logits(world, start):
     logits = world.draw(600)[0] @ world.centres.T
     recognizer = Recognizer("max_softmax").calibrate(logits=logits[:500])
@@ -179,6 +232,19 @@ def test_texts(start):
     assert pa.ipc.open_stream(answer.content).read_all()["label"].to_pylist() == ["weather", None]
     assert "blank" in server.decide(texts=[" "]).json()["detail"]
     assert "password" not in server.log
+
+    # Minutes of work give way to a short request, and stop when their client leaves.
+    (worker,) = server.workers
+    body = json.dumps({"texts": [f"{n} {queries[0] * 40}" for n in range(10_000)]}).encode()
+    line, _ = open_request(server, len(body))
+    with line:
+        line.sendall(body)
+        idle = worker.cpu_times().user
+        server.until(lambda: worker.cpu_times().user > idle + 0.5)
+        assert server.decide(texts=queries).json()["decisions"][0]["label"] == "weather"
+        assert select.select([line], [], [], 0)[0] == []
+    server.until(lambda: server.metric("requests_total", status="400") == 1)
+    assert server.metric("verdicts_total", verdict="unknown") == 3
 
 
 @pytest.mark.parametrize(

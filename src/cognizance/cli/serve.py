@@ -32,6 +32,10 @@ def command(
             show_default="the model's false_rejection",
         ),
     ] = None,
+    allow_explain: Annotated[
+        bool,
+        typer.Option("--allow-explain", help="Obey ?explain=true, which reveals training rows."),
+    ] = False,
 ) -> None:
     """Answer over HTTP: POST /decide, with /health, /model, /metrics and /openapi.json.
 
@@ -43,4 +47,5 @@ def command(
         from cognizance.serve.supervisor import serve
 
     rate = None if usual_rate is None else options.share(usual_rate, "--usual-rate")
-    serve(model, host, port, workers, Limits(max_body * MIB, max_rows, max_queue), rate)
+    limits = Limits(max_body * MIB, max_rows, max_queue, allow_explain=allow_explain)
+    serve(model, host, port, workers, limits, rate)

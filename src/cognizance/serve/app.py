@@ -1,17 +1,17 @@
 """One worker: its routes, and the model that it keeps up to date."""
 
-import asyncio
 import gc
 import logging
 import signal
+import socket
+import sys
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import suppress
 from dataclasses import dataclass, field
-from multiprocessing import parent_process
-from pathlib import Path
+from multiprocessing.connection import Connection
 from typing import Any
 
+import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -20,39 +20,86 @@ from starlette.types import Scope
 from cognizance.serve.answering import Call
 from cognizance.serve.auth import authorize
 from cognizance.serve.metrics import MetricsClient
-from cognizance.serve.middleware import VERDICTS_KEY, RequestMiddleware
+from cognizance.serve.middleware import VERDICTS_KEY, RequestMiddleware, ShortHeaders
 from cognizance.serve.openapi import describe_api
 from cognizance.serve.options import read_options
 from cognizance.serve.queueing import Queue
-from cognizance.serve.served import ServedModel
-from cognizance.serve.settings import ARROW, JSON, Limits, Refusal
-from cognizance.workers import stamp
+from cognizance.serve.served import ServedModel, Snapshot
+from cognizance.serve.settings import ARROW, JSON, LOGGING, Limits, Refusal
 
 log = logging.getLogger("cognizance.serve")
 
-POLL_SECONDS = 0.25
+STARTUP_FAILURE = 3
+"""The exit status of a worker that cannot open its first model."""
+_RETRY_SECONDS = 5
 
 
 @dataclass
 class Worker:
-    """The settings of a worker, which travel to its process. Calling it there gives the app."""
+    """The settings of a worker, which travel to its process and are run there."""
 
-    model: Path
-    """The supervisor's own copy, which is always a whole and usable model."""
-    metrics_address: str
     limits: Limits
     token: str | None = field(repr=False)
 
-    def __call__(self) -> FastAPI:
+    def run(self, listener: socket.socket, models: Connection, reports: Connection) -> None:
+        """Answer on `listener` with the latest of `models`, until that pipe is closed."""
+        config = uvicorn.Config(
+            self._app,
+            factory=True,
+            workers=1,
+            http=ShortHeaders,
+            ws="none",
+            # uvloop accepts one connection a round, so under load a new caller waits seconds.
+            loop="asyncio",
+            lifespan="off",
+            log_config=LOGGING,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than proxies keep an idle connection, so they never reuse a closing one.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=int(3 * self.limits.seconds),
+        )
+        with suppress(KeyboardInterrupt, EOFError):
+            snapshot = models.recv()
+            try:
+                self._served = ServedModel(snapshot)
+            except Exception as error:
+                log.error("A worker cannot open the model: %s", error)
+                sys.exit(STARTUP_FAILURE)
+            del snapshot
+            gc.freeze()  # otherwise a full collection stops every request to walk all the imports
+            threading.Thread(target=self._follow, args=(models,), daemon=True).start()
+            self._metrics = MetricsClient(reports)
+            uvicorn.Server(config).run([listener])
+
+    def _follow(self, models: Connection) -> None:
+        """Take up each new model, and stop this worker when the pipe closes."""
+        with suppress(EOFError, OSError):
+            while True:
+                self._take_up(models.recv(), models)
+        signal.raise_signal(signal.SIGTERM)
+
+    def _take_up(self, snapshot: Snapshot, models: Connection) -> None:
+        """Try a model until it opens, or until the supervisor has news."""
+        while True:
+            try:
+                self._served = ServedModel(snapshot)
+                return
+            except Exception as error:
+                log.error("This worker keeps the old model, and will try again: %s", error)
+            if models.poll(_RETRY_SECONDS):
+                return
+
+    def _app(self) -> FastAPI:
         app = FastAPI(
-            lifespan=self._lifespan,
             # Without this, FastAPI serves pages that load their scripts from a CDN.
             openapi_url=None,
             redirect_slashes=False,
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
         self._queue = Queue(self.limits)
-        app.add_middleware(RequestMiddleware, self._admit, lambda done: self._metrics.write(done))
+        app.add_middleware(RequestMiddleware, self._admit, self._metrics.write)
         app.add_route("/decide", self.decide, ["POST"])  # a plain route: it reads its own body
         app.get("/health")(self.health)
         app.get("/model")(self.describe)
@@ -65,9 +112,17 @@ class Worker:
         authorize(scope, self.token)
         if scope["path"] == "/decide":
             self._queue.require_room()  # under overload, a refusal must cost next to nothing
+        elif scope["query_string"]:
+            raise Refusal(422, "Only /decide takes query parameters.")
 
     async def decide(self, request: Request) -> Response:
         call = Call(self._served, *_media_types(request), read_options(request))
+        if call.options.explain and not self.limits.allow_explain:
+            raise Refusal(
+                403,
+                "Explanations reveal the ids and labels of training rows. "
+                "Start the service with --allow-explain to give them.",
+            )
         content, request.scope[VERDICTS_KEY] = await self._queue.answer(request, call)
         headers = {"Cognizance-Model": call.served.digest}
         return Response(content, media_type=call.answer_type, headers=headers)
@@ -85,41 +140,15 @@ class Worker:
         }
         return JSONResponse(served.recognizer.describe() | more)
 
-    def metrics(self) -> Response:
-        return Response(self._metrics.ask("metrics"), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def metrics(self) -> Response:
+        return Response(await self._metrics.ask("metrics"), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    def clear_alarm(self) -> Response:
-        self._metrics.ask("clear alarm")
+    async def clear_alarm(self) -> Response:
+        await self._metrics.ask("clear alarm")
         return Response(status_code=204)
 
     async def openapi(self) -> Response:
         return JSONResponse(describe_api(self._served.inputs, self.limits, self.token is not None))
-
-    @asynccontextmanager
-    async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
-        # Uvicorn accepts no connection, not even for /health, until this has yielded.
-        self._served = await asyncio.to_thread(ServedModel.open, self.model)
-        gc.freeze()  # otherwise a full collection stops every request to walk all the imports
-        self._metrics = MetricsClient(self.metrics_address)
-        stopped = threading.Event()
-        threading.Thread(target=self._follow, args=(stopped,), daemon=True).start()
-        yield
-        stopped.set()
-
-    def _follow(self, stopped: threading.Event) -> None:
-        """Take up each new model, and stop if the supervisor is gone."""
-        seen, supervisor = self._served.stamp, parent_process()
-        while not stopped.wait(POLL_SECONDS):
-            if supervisor and not supervisor.is_alive():
-                return signal.raise_signal(signal.SIGTERM)
-            if (now := stamp(self.model)) and now != seen:
-                try:
-                    self._served = ServedModel.open(self.model)
-                    seen = self._served.stamp
-                except Exception as error:
-                    log.error("This worker keeps the old model, and will try again: %s", error)
-                    stopped.wait(5)
-        return None
 
 
 def _media_types(request: Request) -> tuple[str, str]:

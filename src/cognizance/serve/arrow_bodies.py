@@ -70,7 +70,8 @@ _LENGTH, _NODES, _BUFFERS, _COMPRESSION = range(4)
 
 def _check_declared_size(body: bytes, limits: Limits) -> None:
     rows = values = size = 0
-    for count, message in enumerate(pa.ipc.MessageReader.open_stream(body)):
+    source = pa.BufferReader(body)
+    for count, message in enumerate(pa.ipc.MessageReader.open_stream(source)):
         if message.metadata_version < pa.ipc.MetadataVersion.V5:  # it marks compression elsewhere
             raise Refusal(400, "The stream has the format from before Arrow 1.0. Use a newer one.")
         if message.type == "schema":
@@ -90,6 +91,11 @@ def _check_declared_size(body: bytes, limits: Limits) -> None:
             raise too_many_rows(limits)
         if max(size, 2 * values) > limits.body_bytes:
             raise too_large(limits, _UNPACKED)
+    # Arrow stops reading at the first end-of-stream marker, and says nothing of what follows.
+    if source.tell() < len(body):
+        raise Refusal(
+            400, "More bytes follow the end of the Arrow stream. Send one stream in each request."
+        )
 
 
 def _unpack(body: bytes, limits: Limits) -> Any:

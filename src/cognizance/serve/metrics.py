@@ -7,10 +7,10 @@ prometheus-client's multiprocess mode would not do: it keeps the counts in files
 the temporary folder deletes, and it cannot feed one monitor from several processes.
 """
 
+import asyncio
 import threading
 from contextlib import suppress
-from multiprocessing import AuthenticationError, current_process
-from multiprocessing.connection import Client, Connection, Listener
+from multiprocessing.connection import Connection, Pipe
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -27,7 +27,8 @@ _PAUSE = 0.01
 class Verdicts(NamedTuple):
     """What the counts and the monitor need to know of one answer."""
 
-    model: str
+    model: str | None
+    """The SHA-256 of the model, or `None` if the request changed its promise or gave penalties."""
     known: bytes
     """One boolean for each valid row."""
     invalid: int
@@ -77,12 +78,9 @@ class Metrics:
         self.watch(digest, monitor)
 
         self._workers: set[Connection] = set()
-        self._lines: list[Connection] = []
-        self._listener = Listener(backlog=128, authkey=current_process().authkey)
+        self._pipes: list[Connection] = []
         self._closed = threading.Event()
-        self.address = str(self._listener.address)
-        for job in (self._accept, self._keep):
-            threading.Thread(target=job, daemon=True).start()
+        threading.Thread(target=self._collect, daemon=True).start()
 
     @property
     def workers(self) -> int:
@@ -96,40 +94,40 @@ class Metrics:
 
     def close(self) -> None:
         self._closed.set()
-        self._listener.close()
 
-    def _accept(self) -> None:
-        while not self._closed.is_set():
-            with suppress(OSError, EOFError, AuthenticationError):
-                self._lines.append(self._listener.accept())
+    def connect(self) -> Connection:
+        """A new pipe, for the `MetricsClient` of one worker."""
+        ours, theirs = Pipe()
+        self._pipes.append(ours)
+        return theirs
 
-    def _keep(self) -> None:
+    def _collect(self) -> None:
         questions: list[tuple[Connection, Question]] = []
         while not self._closed.wait(_PAUSE):
             # A question waits one round, in which all that was written before it is read.
             earlier, questions = questions, self._read()
-            for line, question in earlier:
+            for pipe, question in earlier:
                 if question == "clear alarm":
                     self._watch[1].reset()
                 with suppress(OSError):
-                    line.send(generate_latest(self._registry))
+                    pipe.send(generate_latest(self._registry))
 
     def _read(self) -> list[tuple[Connection, Question]]:
         questions = []
-        for line in list(self._lines):
+        for pipe in list(self._pipes):
             try:
-                while line.poll():
-                    match message := line.recv():
+                while pipe.poll():
+                    match message := pipe.recv():
                         case RequestRecord():
                             self._count(message)
                         case "serving":
-                            self._workers.add(line)
+                            self._workers.add(pipe)
                         case _:
-                            questions.append((line, message))
+                            questions.append((pipe, message))
             except (EOFError, OSError):
-                self._lines.remove(line)
-                self._workers.discard(line)
-                line.close()
+                self._pipes.remove(pipe)
+                self._workers.discard(pipe)
+                pipe.close()
         return questions
 
     def _count(self, record: RequestRecord) -> None:
@@ -150,20 +148,16 @@ class Metrics:
 class MetricsClient:
     """A worker's connection to the supervisor's `Metrics`."""
 
-    def __init__(self, address: str) -> None:
-        self._address = address
-        self._line = self._connect()
-        self._line.send("serving")
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe, self._asking = pipe, asyncio.Lock()
+        self.write("serving")
 
-    def write(self, record: RequestRecord) -> None:
+    def write(self, message: RequestRecord | Literal["serving"]) -> None:
         with suppress(OSError):  # the supervisor has died, and this worker is about to stop
-            self._line.send(record)
+            self._pipe.send(message)
 
-    def ask(self, question: Question) -> bytes:
-        """The metrics, in Prometheus' text format. This blocks."""
-        with self._connect() as line:
-            line.send(question)
-            return bytes(line.recv())
-
-    def _connect(self) -> Connection:
-        return Client(self._address, authkey=current_process().authkey)
+    async def ask(self, question: Question) -> bytes:
+        """The metrics, in Prometheus' text format."""
+        async with self._asking:
+            self._pipe.send(question)
+            return bytes(await asyncio.to_thread(self._pipe.recv))

@@ -57,7 +57,10 @@ class RequestMiddleware:
 
 
 class ShortHeaders(HttpToolsProtocol):
-    """Uvicorn's fast parser, which by itself keeps headers of any size in memory."""
+    """Uvicorn's fast parser, which by itself keeps headers of any size in memory.
+
+    Uvicorn does not document this class, so pyproject.toml bounds its version.
+    """
 
     _since_body = 0
 

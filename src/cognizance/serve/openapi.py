@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta
 
 from cognizance.arrays import Mask, Vector
-from cognizance.decisions import Decisions
+from cognizance.decisions import Decisions, Explanations
 from cognizance.serve.json_bodies import FIELDS, LIST_TYPES, Inputs
 from cognizance.serve.options import Options
 from cognizance.serve.settings import ARROW, JSON, MIB, Limits
@@ -21,7 +21,7 @@ Schema = dict[str, Any]
 
 _CELL_TYPES: dict[Any, Any] = {Mask: bool, Vector: float | None, Vector | None: float | None}
 """The JSON type of one cell of a column. Other columns may hold any value, as labels do."""
-_NOT_COLUMNS = ("classes",)
+_NOT_COLUMNS = ("classes", "explanations")
 _REFERENCE = "#/components/schemas/{name}"
 _BINARY = {"schema": {"type": "string", "contentMediaType": ARROW}}
 
@@ -44,12 +44,16 @@ def describe_api(inputs: Inputs, limits: Limits, token: bool) -> Schema:
             if token
             else {"403": "The request names another host, or comes from a web page."}
         )
+        refusals["422"] = "This route takes no query parameters."
         refusals |= _decide_refusals(limits) if name == "decide" else {}
         body = _struct("Refusal", ("detail", str))
         responses |= {status: response(why, body) for status, why in refusals.items()}
         return {"operationId": name, "summary": summary, "responses": responses, **more}
 
-    decision: Any = _struct("Decision", *_columns(Decisions))
+    columns = {name: (name, cell, default) for name, cell, default in _columns(Decisions)}
+    for name, cell, _ in _columns(Explanations):
+        columns.setdefault(name, (name, cell, msgspec.UNSET))
+    decision: Any = _struct("Decision", *columns.values())
     answer = response(
         "One decision for each row, in order.", _struct("Answer", ("decisions", list[decision]))
     )
@@ -60,7 +64,8 @@ def describe_api(inputs: Inputs, limits: Limits, token: bool) -> Schema:
     content = {JSON: {"schema": {"oneOf": forms} if forms[1:] else forms[0]}, ARROW: _BINARY}
     schema(Options)
     parameters = [
-        {"name": name, "in": "query", "description": found.pop("description"), "schema": found}
+        {"name": name, "in": "query", "explode": False}
+        | {"description": found.pop("description"), "schema": found}
         for name, found in schemas.pop("Options")["properties"].items()
     ]
     decide = operation("decide", "Answer each row with a class or unknown", {"200": answer})
@@ -89,13 +94,15 @@ def describe_api(inputs: Inputs, limits: Limits, token: bool) -> Schema:
 
 def _decide_refusals(limits: Limits) -> dict[str, str]:
     return {
-        "400": "The body is not JSON, or not an Arrow stream.",
+        "400": "The body is not JSON, or not exactly one Arrow stream.",
+        "403": "`explain` is not allowed, or a web page calls a service that has no token.",
         "408": f"The body took over {limits.seconds:g} s to come.",
         "409": "The body has the right shape, but the model refuses its values: fields differ in "
-        "their number of rows, or a row is invalid.",
+        "their number of rows, a row is invalid, or the model cannot keep the promise or use the "
+        "penalties.",
         "413": f"Over {limits.body_bytes / MIB:g} MiB or {limits.rows:,} rows.",
         "415": "The content type is neither JSON nor Arrow.",
-        "422": "A field is missing, or has the wrong type or width.",
+        "422": "A field or a query parameter is missing, unknown, or of the wrong type or width.",
         "503": "The queue is full. Try again.",
     }
 

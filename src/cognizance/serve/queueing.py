@@ -5,11 +5,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from starlette.requests import ClientDisconnect, Request
 
-from cognizance.serve.answering import Answer, Call, Job, decide, read
+from cognizance.serve.answering import Answer, Call, Job, advance, read
 from cognizance.serve.settings import JSON, Limits, Refusal, too_large
 
 _SMALL_BYTES = 1 << 16
@@ -17,6 +17,9 @@ _BATCH_BYTES = 1 << 18
 _BATCH_REQUESTS = 64
 _YIELD_SECONDS = 0.05
 """Deciding may hold the event loop this long. With less, overload leaves time only to refuse."""
+
+_Result: TypeAlias = Answer | Job | Exception
+"""How a request stands after its turn: answered, partly decided, or failed."""
 
 
 class Queue:
@@ -35,6 +38,7 @@ class Queue:
             raise _full()
 
     async def answer(self, request: Request, call: Call) -> Answer:
+        """Read and decide a request. A long one goes to the back of the queue after each slice."""
         limits, held = self._limits, 0
 
         def hold(size: int) -> None:
@@ -50,17 +54,26 @@ class Queue:
         self._requests += 1
         try:
             hold(int(request.headers.get("content-length", 0)))
-            body = await self._receive(request, hold)
-            quick = call.body_type == JSON and call.served.recognizer.model.encoder is None
-            batcher = (
-                self._bulk if len(body) > _SMALL_BYTES else self._quick if quick else self._small
-            )
-            if isinstance(result := await batcher.submit(call, body), Exception):
-                raise result
-            return result
+            work: bytes | _Result = await self._receive(request, hold)
+            while isinstance(work, bytes | Job):
+                if isinstance(work, Job):
+                    hold(min(work.unpacked_bytes, limits.body_bytes))
+                batcher = self._batcher(call, work)
+                if batcher is self._bulk and await request.is_disconnected():
+                    raise Refusal(400, "The client left before its answer was ready.")
+                work = await batcher.submit(call, work)
+            if isinstance(work, Exception):
+                raise work
+            return work
         finally:
             self._requests -= 1
             self._bytes -= held
+
+    def _batcher(self, call: Call, work: bytes | Job) -> "_Batcher":
+        if isinstance(work, Job) or len(work) > _SMALL_BYTES:
+            return self._bulk
+        quick = call.body_type == JSON and call.served.recognizer.model.encoder is None
+        return self._quick if quick else self._small
 
     async def _receive(self, request: Request, hold: Callable[[int], None]) -> bytes:
         body = bytearray()
@@ -82,9 +95,17 @@ def _full() -> Refusal:
 
 class _Waiting(NamedTuple):
     call: Call
-    body: bytes
+    work: bytes | Job
+    """The body on a request's first turn, and after that the job that remains."""
     deadline: float
-    answer: asyncio.Future[Answer | Exception]
+    answer: asyncio.Future[_Result]
+
+    @property
+    def size(self) -> int:
+        """How much of a batch it fills. Arrow goes alone: a small body may unpack to much more."""
+        if isinstance(self.work, bytes) and self.call.body_type == JSON:
+            return len(self.work)
+        return _BATCH_BYTES + 1
 
 
 class _Batcher:
@@ -95,10 +116,10 @@ class _Batcher:
         self._waiting: deque[_Waiting] = deque()
         self._running: asyncio.Task[None] | None = None
 
-    def submit(self, call: Call, body: bytes) -> asyncio.Future[Answer | Exception]:
+    def submit(self, call: Call, work: bytes | Job) -> asyncio.Future[_Result]:
         answer = asyncio.get_running_loop().create_future()
         deadline = time.monotonic() + self._limits.seconds
-        self._waiting.append(_Waiting(call, body, deadline, answer))
+        self._waiting.append(_Waiting(call, work, deadline, answer))
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._run())
         return answer
@@ -121,17 +142,15 @@ class _Batcher:
 
     def _next_batch(self) -> list[_Waiting]:
         batch = [self._waiting.popleft()]
-        size = len(batch[0].body)
+        size = batch[0].size
         while self._waiting and len(batch) < _BATCH_REQUESTS:
-            # Arrow goes alone: a small body may unpack to a large one.
-            arrow = batch[0].call.body_type != JSON or self._waiting[0].call.body_type != JSON
-            if arrow or (size := size + len(self._waiting[0].body)) > _BATCH_BYTES:
+            if (size := size + self._waiting[0].size) > _BATCH_BYTES:
                 break
             batch.append(self._waiting.popleft())
         return batch
 
-    def _work(self, batch: list[_Waiting]) -> list[Answer | Exception]:
-        results: dict[int, Answer | Exception] = {}
+    def _work(self, batch: list[_Waiting]) -> list[_Result]:
+        results: dict[int, _Result] = {}
         groups: dict[object, dict[int, Job]] = {}
         for at, request in enumerate(batch):
             try:
@@ -143,22 +162,24 @@ class _Batcher:
                 key = at if "logits" in job.data else (job.call, *job.data)
                 groups.setdefault(key, {})[at] = job
         for jobs in groups.values():
-            results.update(zip(jobs, _decide(list(jobs.values())), strict=True))
+            results.update(zip(jobs, _advance(list(jobs.values())), strict=True))
         return [results[at] for at in range(len(batch))]
 
     def _read(self, request: _Waiting) -> Job:
+        if isinstance(request.work, Job):
+            return request.work
         # Otherwise an overloaded worker would serve only clients that have given up.
         if time.monotonic() > request.deadline:
             raise Refusal(503, "The request waited too long for its turn. Try again shortly.")
-        return read(request.call, request.body, self._limits)
+        return read(request.call, request.work, self._limits)
 
 
-def _decide(jobs: list[Job]) -> list[Answer | Exception]:
-    """Decide jobs together or, if that fails, one by one, so that only the one at fault fails."""
+def _advance(jobs: list[Job]) -> list[_Result]:
+    """Advance jobs together or, if that fails, one by one, so that only the one at fault fails."""
     try:
-        return list(decide(jobs))
+        return list(advance(jobs))
     except Exception as error:
-        return [_decide([job])[0] for job in jobs] if jobs[1:] else [_detached(error)]
+        return [_advance([job])[0] for job in jobs] if jobs[1:] else [_detached(error)]
 
 
 def _detached(error: Exception) -> Exception:

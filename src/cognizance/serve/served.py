@@ -1,41 +1,37 @@
 """The model in service, loaded and warm."""
 
-import hashlib
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+import copy
+import pickle
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cognizance.recognizer import Recognizer, load
+from cognizance.recognizer import Recognizer
 from cognizance.serve.json_bodies import Inputs
-from cognizance.workers import stamp
-from cognizance.workflows.decide import decide_chunk
-from cognizance.workflows.rows import from_arrow
+
+_PROMISES_KEPT = 16
 
 
-@dataclass(frozen=True, eq=False)
-class ServedModel:
-    """A recognizer, the inputs that it takes, and the SHA-256 of the file that it came from."""
+class Snapshot(NamedTuple):
+    """A model on its way from the supervisor to a worker. It depends on no file."""
 
-    recognizer: Recognizer
-    inputs: Inputs
     digest: str
-    stamp: tuple[int, ...]
+    """The SHA-256 of the file that it came from."""
+    pickled: bytes
+    """The recognizer, as the supervisor pickled it after loading that file."""
 
-    @classmethod
-    def open(cls, path: Path) -> Self:
-        """Load the model and answer with it, so that no request waits for compiling."""
-        while True:
-            before, recognizer = stamp(path), load(path)
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            if stamp(path) == before:
-                break
-        _ = recognizer.cutoff  # refuses a model that was never calibrated
-        served = cls(recognizer, Inputs.of(recognizer), digest, before)
-        served._warm_up()
-        return served
+
+class ServedModel:
+    """A recognizer that has answered once, so that no request waits for compiling."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.digest = snapshot.digest
+        self.recognizer: Recognizer = pickle.loads(snapshot.pickled)
+        _ = self.recognizer.cutoff  # refuses a model that was never calibrated
+        self.inputs = Inputs.of(self.recognizer)
+        self.promising = lru_cache(_PROMISES_KEPT)(partial(_promising, self.recognizer))
+        self._warm_up()
 
     def _warm_up(self) -> None:
         random = np.random.default_rng(0)
@@ -47,3 +43,9 @@ class ServedModel:
                 for name in self.inputs.forms[0]
             }
             self.recognizer.decide(**rows, keep_invalid=True).to_arrow()
+
+
+def _promising(recognizer: Recognizer, **promise: Any) -> Recognizer:
+    """A copy of the recognizer that keeps this promise, or the recognizer itself if it does."""
+    changes = {name: value for name, value in promise.items() if value != getattr(recognizer, name)}
+    return copy.copy(recognizer).set_promise(**changes) if changes else recognizer

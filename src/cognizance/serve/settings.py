@@ -1,11 +1,22 @@
 """What the service allows, and how it says no."""
 
 from dataclasses import dataclass
+from typing import Any
 
 JSON = "application/json"
 ARROW = "application/vnd.apache.arrow.stream"
 MIB = 1 << 20
 TOKEN_VARIABLE = "COGNIZANCE_TOKEN"
+LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "loggers": {
+        name: {"handlers": ["stderr"], "level": level, "propagate": False}
+        for name, level in (("cognizance.serve", "INFO"), ("uvicorn.error", "WARNING"))
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -17,6 +28,8 @@ class Limits:
     queued_requests: int = 256
     seconds: float = 30
     """For the body to arrive, and again for its turn to come."""
+    allow_explain: bool = False
+    """Whether a request may ask for explanations, which reveal training rows."""
 
     @property
     def queued_bytes(self) -> int:

@@ -1,45 +1,32 @@
 """The supervising process: it opens the port, vets each model file and keeps workers running."""
 
+import hashlib
 import ipaddress
-import logging
+import logging.config
 import os
+import pickle
 import re
 import shutil
 import signal
 import socket
-import sys
 import tempfile
-import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
-
-import uvicorn
-from uvicorn.config import STARTUP_FAILURE
-from uvicorn.supervisors import Multiprocess
 
 from cognizance.errors import CognizanceError
-from cognizance.serve.app import POLL_SECONDS, Worker
+from cognizance.recognizer import load
+from cognizance.serve.app import Worker
 from cognizance.serve.json_bodies import Inputs
 from cognizance.serve.metrics import Metrics
-from cognizance.serve.middleware import ShortHeaders
-from cognizance.serve.served import ServedModel
-from cognizance.serve.settings import TOKEN_VARIABLE, Limits
+from cognizance.serve.pool import POLL_SECONDS, WorkerPool
+from cognizance.serve.served import ServedModel, Snapshot
+from cognizance.serve.settings import LOGGING, TOKEN_VARIABLE, Limits
 from cognizance.traffic.monitor import Monitor
 from cognizance.workers import stamp, thread_settings
 
 log = logging.getLogger("cognizance.serve")
 
-_LOGGING: dict[str, Any] = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "loggers": {
-        name: {"handlers": ["stderr"], "level": level, "propagate": False}
-        for name, level in (("cognizance.serve", "INFO"), ("uvicorn.error", "WARNING"))
-    },
-}
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def serve(
@@ -52,37 +39,31 @@ def serve(
 ) -> None:
     """Serve until SIGTERM or Ctrl-C, and then finish the open requests."""
     token = _token()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until Uvicorn takes over
-    with _listen(host, port, token) as listener, tempfile.TemporaryDirectory() as folder:
-        keeper = _ModelKeeper(model, Path(folder), usual_rate)
-        with closing(Metrics(*keeper.adopt())) as metrics:
-            os.environ |= thread_settings(workers)
-            config = uvicorn.Config(
-                Worker(keeper.copy, metrics.address, limits, token),
-                factory=True,
-                workers=workers,
-                http=ShortHeaders,
-                ws="none",
-                # uvloop accepts one connection a round, so under load a new caller waits seconds.
-                loop="asyncio",
-                lifespan="on",
-                log_config=_LOGGING,
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                # Longer than proxies keep an idle connection, so they never reuse a closing one.
-                timeout_keep_alive=75,
-                timeout_graceful_shutdown=int(3 * limits.seconds),
-                timeout_worker_healthcheck=120,
-            )
-            pool = _Pool(config, [listener])
-            address, port = listener.getsockname()[:2]
-            url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
-            arguments = (keeper, metrics, pool, url)
-            threading.Thread(target=_watch, args=arguments, daemon=True).start()
-            pool.run()
-    if any(process.exitcode == STARTUP_FAILURE for process in pool.processes):
-        raise CognizanceError("A worker could not start. The log above says why.")
+    logging.config.dictConfig(LOGGING)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt)
+    with suppress(KeyboardInterrupt), _listen(host, port, token) as listener:
+        file = _ModelFile(model, usual_rate)
+        snapshot, monitor = file.load()
+        address, port = listener.getsockname()[:2]
+        url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+        os.environ |= thread_settings(workers)
+        metrics = Metrics(snapshot.digest, monitor)
+        pool = WorkerPool(Worker(limits, token), listener, metrics, snapshot)
+        del snapshot  # the pool drops it when the model changes
+        with closing(metrics), pool.running(workers):
+            while metrics.workers < workers:
+                if pool.stopping.wait(POLL_SECONDS / 10):
+                    return
+            log.info("Serving %s at %s", model, url)
+            _watch(file, metrics, pool)
+
+
+def _interrupt(*_: object) -> None:
+    """Begin to stop. A second signal must not cut the open requests short."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def _token() -> str | None:
@@ -114,69 +95,59 @@ def _listen(host: str, port: int, token: str | None) -> socket.socket:
         ) from error
 
 
-class _Pool(Multiprocess):
-    def keep_subprocess_alive(self) -> None:
-        # While this process holds the worker's end of the pipe too, a worker that dies during a
-        # health check looks slow instead of dead, until the check times out.
-        for process in self.processes:
-            process.child_conn.close()
-        super().keep_subprocess_alive()
+class _ModelFile:
+    """The file that the user replaces to change the model."""
 
-    def terminate_all(self) -> None:
-        log.info("Finishing the open requests")
-        # While any process holds the port, new callers would wait on it in vain.
-        for listener in self.sockets:
-            listener.close()
-        super().terminate_all()
-
-
-class _ModelKeeper:
-    """Keeps a private copy of the last good model, so that a worker can start at any time."""
-
-    def __init__(self, path: Path, folder: Path, usual_rate: float | None) -> None:
-        self.path, self.copy = path, folder / "model.cog"
+    def __init__(self, path: Path, usual_rate: float | None) -> None:
+        self.path = path
         self.seen: tuple[int, ...] = ()
         self._usual_rate = usual_rate
         self._inputs: Inputs | None = None
 
-    def adopt(self) -> tuple[str, Monitor]:
-        """Check the model file and pass it to the workers. Returns its digest and a new monitor."""
+    def load(self) -> tuple[Snapshot, Monitor]:
+        """The model and a new monitor for it, if it can answer the service's present clients."""
         self.seen = stamp(self.path)
-        if not self.path.is_file():
-            raise CognizanceError(f"There is no model file at {self.path}.")
-        candidate = self.copy.with_name("candidate.cog")
-        try:
-            served = ServedModel.open(Path(shutil.copyfile(self.path, candidate)))
-        except CognizanceError as error:
-            raise CognizanceError(str(error).replace(str(candidate), str(self.path))) from error
+        served = ServedModel(snapshot := take_snapshot(self.path))
         if self._inputs and not served.inputs.serves_clients_of(self._inputs):
             raise CognizanceError(
                 f"{self.path} now takes {served.inputs}, but clients send {self._inputs}. "
                 "Restart the service to change its inputs."
             )
         monitor = Monitor(served.recognizer, usual_rate=self._usual_rate)
-        candidate.replace(self.copy)
         self._inputs = served.inputs
-        return served.digest, monitor
+        return snapshot, monitor
 
 
-def _watch(keeper: _ModelKeeper, metrics: Metrics, pool: _Pool, url: str) -> None:
-    while metrics.workers < pool.processes_num:
-        if pool.should_exit.wait(0.02):
-            return
-    log.info("Serving %s at %s", keeper.path, url)
-    last = keeper.seen
-    while not pool.should_exit.wait(POLL_SECONDS):
+def take_snapshot(path: Path) -> Snapshot:
+    """Read a model file by way of a short-lived copy, since it may be overwritten meanwhile."""
+    if not path.is_file():
+        raise CognizanceError(f"There is no model file at {path}.")
+    Path(tempfile.gettempdir()).mkdir(parents=True, exist_ok=True)  # a cleaner may have removed it
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(shutil.copyfile(path, Path(folder, "model.cog")))
+        with copy.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        try:
+            return Snapshot(digest, pickle.dumps(load(copy)))
+        except CognizanceError as error:
+            raise CognizanceError(str(error).replace(str(copy), str(path))) from error
+
+
+def _watch(file: _ModelFile, metrics: Metrics, pool: WorkerPool) -> None:
+    """Put each new model file into service, until the pool stops."""
+    last = file.seen
+    while not pool.stopping.wait(POLL_SECONDS):
         # A file that is still being written differs from one look to the next.
-        previous, last = last, stamp(keeper.path)
-        if last != previous or last == keeper.seen:
+        previous, last = last, stamp(file.path)
+        if last != previous or last == file.seen:
             continue
         try:
-            digest, monitor = keeper.adopt()
+            snapshot, monitor = file.load()
         except Exception as error:
             log.error("The old model stays in service. %s", error)
             metrics.refused_model.set(1)
         else:
-            log.info("Now serving the model with SHA-256 %s", digest)
-            metrics.watch(digest, monitor)
+            log.info("Now serving the model with SHA-256 %s", snapshot.digest)
+            metrics.watch(snapshot.digest, monitor)
             metrics.refused_model.set(0)
+            pool.model = snapshot
