@@ -5,8 +5,8 @@ Rows are decided a slice at a time, so that a long request can give way to other
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from dataclasses import dataclass
+from itertools import chain, compress, product
 from typing import Any, NamedTuple
 
 import msgspec
@@ -50,8 +50,7 @@ class Answer(NamedTuple):
     verdicts: Verdicts
 
 
-@dataclass(frozen=True, eq=False)
-class Job:
+class Job(msgspec.Struct, frozen=True):
     """The rows of one request, and the decisions on them so far."""
 
     call: Call
@@ -59,7 +58,7 @@ class Job:
     """The rows, as keyword arguments of `Recognizer.decide`."""
     ids: Any
     """A list if the body was JSON, an Arrow array if it was Arrow, or `None`."""
-    problems: dict[int, str] = field(default_factory=dict)
+    problems: dict[int, str] = msgspec.field(default_factory=dict)
     """Why some rows could not be read."""
     unpacked_bytes: int = 0
     done: int = 0
@@ -128,7 +127,7 @@ def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
 
     Each job gives its answer, a refusal of one of its rows, or the job that remains.
     """
-    served, _, answer_type, options = jobs[0].call
+    served, _, _, options = jobs[0].call
     slices = [job.next_slice() for job in jobs]
     data = {
         name: _joined([job.data[name][rows] for job, rows in zip(jobs, slices, strict=True)])
@@ -155,39 +154,40 @@ def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
                 # After a colon, a problem quotes its cell, which a refusal must not do.
                 why = why if options.keep_invalid else why.partition(": ")[0]
                 problems[place][row - rows.start] = why
-    valid = np.array([why is None for why in problems], bool)
-    shown = decisions if options.keep_invalid else replace(decisions, problem=None)
-    table = _tabulated(shown, explanations, answer_type)
+    table = _tabulated(decisions, explanations, jobs[0].call)
+    known, valid = decisions.known.tobytes(), [why is None for why in problems.tolist()]
 
-    def advanced(job: Job, place: slice) -> Answer | Refusal | Job:
-        known, n_rows = decisions.known[place][valid[place]], place.stop - place.start
-        if len(known) < n_rows and not options.keep_invalid:
-            row = int(valid[place].argmin())
+    results: list[Answer | Refusal | Job] = []
+    for job, place in zip(jobs, places, strict=True):
+        if not options.keep_invalid and False in valid[place]:
+            row = valid[place].index(False)
             cause = f"In row {job.done + row}, {problems[place][row]}."
-            return Refusal(409, f"{cause} Correct or drop such rows, or add ?keep_invalid=true.")
-        job = replace(
+            results.append(Refusal(409, f"{cause} Correct or drop such rows, or set keep_invalid."))
+            continue
+        job = msgspec.structs.replace(
             job,
-            done=job.done + n_rows,
+            done=job.done + place.stop - place.start,
             slice_size=job.slice_size * growth,
             parts=(*job.parts, table[place]),
-            known=job.known + known.tobytes(),
+            known=job.known + bytes(compress(known[place], valid[place])),
         )
-        if job.done < len(job):
-            return job
-        return Answer(job.write(), Verdicts(watched, job.known, job.done - len(job.known)))
-
-    return list(map(advanced, jobs, places))
+        verdicts = Verdicts(watched, job.known, job.done - len(job.known))
+        results.append(job if job.done < len(job) else Answer(job.write(), verdicts))
+    return results
 
 
-def _tabulated(decisions: Fields, explanations: Fields | None, answer_type: str) -> Any:
+def _tabulated(decisions: Fields, explanations: Fields | None, call: Call) -> Any:
     """Decisions beside any explanations, as an Arrow table or as a list of records."""
-    if answer_type == JSON:
+    hidden = () if call.options.keep_invalid else ("problem",)
+    if call.answer_type == JSON:
         records = decisions.to_records()
+        for record, name in product(records, hidden):
+            del record[name]
         if explanations is not None:
             for record, more in zip(records, explanations.to_records(), strict=True):
                 record |= more
         return records
-    table = decisions.to_arrow()
+    table = decisions.to_arrow().drop_columns(hidden)
     if explanations is not None:
         more = explanations.to_arrow()
         for name in more.column_names:
