@@ -31,13 +31,14 @@ class Server:
 
     until = staticmethod(until)
 
-    def __init__(self, model, *arguments, token="", **environment):
+    def __init__(self, model, *arguments, token="", cwd=None, **environment):
         self.model, self._log = model, model.with_suffix(".log")
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [COMMAND, "serve", model, "--port", "0", *map(str, arguments)],
                 stdout=log,
                 stderr=log,
+                cwd=cwd,
                 env=os.environ | {"COGNIZANCE_TOKEN": token} | environment,
             )
         until(lambda: "Serving" in self.log or self.process.poll() is not None)

@@ -369,6 +369,21 @@ def test_counts_and_the_alarm_cover_all_workers(world, server):
     assert server.metric("alarm") == 0
 
 
+def test_the_description_follows_the_fields_of_decisions(server):
+    document = server.http.get("/openapi.json").json()
+    decision = document["components"]["schemas"]["Decision"]
+    plain, fullest = (
+        server.decide(query, embeddings=[ROW], **ids).json()["decisions"][0]
+        for query, ids in (("", {}), ("explain=true&keep_invalid=true", {"ids": [1]}))
+    )
+    assert {"known", "label"} <= set(decision["required"]) <= set(plain)
+    assert set(fullest) <= set(decision["properties"])
+    assert decision["properties"]["known"]["type"] == "boolean"
+    assert "more familiar" in decision["properties"]["familiarity"]["description"]
+    parameters = document["paths"]["/decide"]["post"]["parameters"]
+    assert {"explain", "penalties"} < {each["name"] for each in parameters}
+
+
 def test_schemathesis_finds_no_failure(server, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
     options = ["--checks", "all", "--max-examples", "25", "--seed", "1"]

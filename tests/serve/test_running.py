@@ -133,7 +133,7 @@ def test_models_are_swapped_without_dropping_a_request(world, start):
 
 def test_it_outlives_the_temporary_folder_and_a_worker(world, start, tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
-    server = start(world.recognizer, TMPDIR=str(temporary))
+    server = start(world.recognizer, cwd=temporary, TMPDIR=str(temporary))
     server.decide(embeddings=world.queries[-20:])
     shutil.rmtree(temporary)
     (dead,) = server.workers

@@ -19,7 +19,7 @@ from cognizance.serve.settings import ARROW, JSON, MIB, Limits
 
 Schema = dict[str, Any]
 
-_CELL_TYPES: dict[Any, Any] = {Mask: bool, Vector: float | None, Vector | None: float | None}
+_CELL_TYPES: dict[Any, Any] = {Mask | None: bool, Vector | None: float | None}
 """The JSON type of one cell of a column. Other columns may hold any value, as labels do."""
 _NOT_COLUMNS = ("classes", "explanations")
 _REFERENCE = "#/components/schemas/{name}"
@@ -135,7 +135,8 @@ def _columns(table: type[Any]) -> Iterator[tuple[Any, ...]]:
     for field in fields(table):
         if field.name not in _NOT_COLUMNS:
             meaning = Meta(description=docstrings.get(field.name))
-            cell: Any = Annotated[_CELL_TYPES.get(field.type, Any), meaning]
+            kind: Any = field.type
+            cell: Any = Annotated[_CELL_TYPES.get(kind | None, Any), meaning]
             yield field.name, cell, msgspec.NODEFAULT if field.default is MISSING else msgspec.UNSET
 
 

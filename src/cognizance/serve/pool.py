@@ -2,11 +2,13 @@
 
 import logging
 import multiprocessing
+import os
 import socket
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from cognizance.errors import CognizanceError
 from cognizance.serve.app import STARTUP_FAILURE, Worker
@@ -56,6 +58,10 @@ class WorkerPool:
 
     def _run_one(self) -> int | None:
         """Run a worker until it dies or the pool stops, and return its exit status."""
+        try:
+            Path.cwd()
+        except FileNotFoundError:  # it was cleaned away, and no process can be spawned in it
+            os.chdir(os.sep)
         context = multiprocessing.get_context("spawn")
         theirs, models = context.Pipe(duplex=False)
         with theirs, self._metrics.connect() as reports:

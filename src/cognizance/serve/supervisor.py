@@ -43,7 +43,7 @@ def serve(
     for number in _STOP_SIGNALS:
         signal.signal(number, _interrupt)
     with suppress(KeyboardInterrupt), _listen(host, port, token) as listener:
-        file = _ModelFile(model, usual_rate)
+        file = _ModelFile(model.absolute(), usual_rate)
         snapshot, monitor = file.load()
         address, port = listener.getsockname()[:2]
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
