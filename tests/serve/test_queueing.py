@@ -45,7 +45,7 @@ def batches(monkeypatch):
     sizes, decide = [], Recognizer.decide
 
     def counting(self, **arguments):
-        sizes.append(len(arguments["embeddings"]))
+        sizes.append(len(arguments.get("embeddings", arguments.get("logits"))))
         return decide(self, **arguments)
 
     monkeypatch.setattr(Recognizer, "decide", counting)
@@ -90,6 +90,19 @@ def test_requests_that_go_together_each_get_their_own_rows(world, served, batche
         ({"embeddings": [[1]]}, 422),
     ]:
         assert at_once(served, [bad, *bodies]) == [status, *expected]
+
+
+def test_logits_go_together_and_are_answered_as_they_are_alone(world, tmp_path, batches):
+    logits = world.draw(600)[0] @ world.centres.T
+    Recognizer().calibrate(logits=logits).save(tmp_path / "model.cog")
+    served = ServedModel(take_snapshot(tmp_path / "model.cog"))
+    # The last two look like probabilities, and like their logarithms.
+    rows = [logits[0].tolist(), [0.2, 0.3, 0.5], np.log([0.2, 0.3, 0.5]).tolist()]
+    bodies = [{"logits": [row]} for row in rows]
+    alone = [[pytest.approx(at_once(served, [body])[0][0])] for body in bodies]
+    batches.clear()
+    assert at_once(served, bodies) == alone
+    assert batches == [3]
 
 
 def test_a_body_that_never_comes_and_a_turn_that_comes_too_late(world, served):

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from cognizance.arrays import Array
-from cognizance.decisions import Fields
+from cognizance.decisions import Decisions, Fields
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.serve.arrow_bodies import read_arrow, write_arrow
 from cognizance.serve.json_bodies import read_json
@@ -136,8 +136,9 @@ def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
     start, penalties = time.perf_counter(), options.penalties or None
     try:
         recognizer = served.promising(**options.promise)
-        decisions = recognizer.decide(**data, keep_invalid=True, penalties=penalties)
-        explanations = recognizer.explain(**data, keep_invalid=True) if options.explain else None
+        decisions = recognizer.decide(
+            **data, keep_invalid=True, penalties=penalties, explain=options.explain
+        )
     except CognizanceError as error:
         raise _refusal(409, error) from None
     growth = _SLICE_SECONDS / max(time.perf_counter() - start, _SLICE_SECONDS / _MOST_GROWTH)
@@ -154,7 +155,7 @@ def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
                 # After a colon, a problem quotes its cell, which a refusal must not do.
                 why = why if options.keep_invalid else why.partition(": ")[0]
                 problems[place][row - rows.start] = why
-    table = _tabulated(decisions, explanations, jobs[0].call)
+    table = _tabulated(decisions, jobs[0].call)
     known, valid = decisions.known.tobytes(), [why is None for why in problems.tolist()]
 
     results: list[Answer | Refusal | Job] = []
@@ -176,8 +177,9 @@ def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
     return results
 
 
-def _tabulated(decisions: Fields, explanations: Fields | None, call: Call) -> Any:
+def _tabulated(decisions: Decisions, call: Call) -> Any:
     """Decisions beside any explanations, as an Arrow table or as a list of records."""
+    explanations = decisions.explanations
     hidden = () if call.options.keep_invalid else ("problem",)
     if call.answer_type == JSON:
         records = decisions.to_records()

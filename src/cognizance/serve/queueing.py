@@ -158,9 +158,7 @@ class _Batcher:
             except Exception as error:
                 results[at] = _detached(error)
             else:
-                # Logits go alone: whether they are probabilities is judged by the whole call.
-                key = at if "logits" in job.data else (job.call, *job.data)
-                groups.setdefault(key, {})[at] = job
+                groups.setdefault((job.call, *job.data), {})[at] = job
         for jobs in groups.values():
             results.update(zip(jobs, _advance(list(jobs.values())), strict=True))
         return [results[at] for at in range(len(batch))]

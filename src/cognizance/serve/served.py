@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cognizance.recognizer import Recognizer
+from cognizance.api import Recognizer
 from cognizance.serve.json_bodies import Inputs
 
 _PROMISES_KEPT = 16
@@ -28,7 +28,7 @@ class ServedModel:
     def __init__(self, snapshot: Snapshot) -> None:
         self.digest = snapshot.digest
         self.recognizer: Recognizer = pickle.loads(snapshot.pickled)
-        _ = self.recognizer.cutoff  # refuses a model that was never calibrated
+        self.recognizer.require_cutoff()
         self.inputs = Inputs.of(self.recognizer)
         self.promising = lru_cache(_PROMISES_KEPT)(partial(_promising, self.recognizer))
         self._warm_up()

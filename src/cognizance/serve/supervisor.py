@@ -13,8 +13,8 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
+from cognizance.api import load
 from cognizance.errors import CognizanceError
-from cognizance.recognizer import load
 from cognizance.serve.app import Worker
 from cognizance.serve.json_bodies import Inputs
 from cognizance.serve.metrics import Metrics
