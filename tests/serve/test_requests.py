@@ -248,6 +248,14 @@ def test_explanations(world, server, accept):
     assert (invalid["objection"], invalid["nearest_id"]) == ("invalid input", [None] * 3)
 
 
+def test_explanations_in_arrow_have_one_schema_whatever_the_rows(server):
+    def schema(rows):
+        body, path = as_bytes({"embeddings": rows}), "/decide?explain=true&keep_invalid=true"
+        return pa.ipc.open_stream(post(server, body, path=path, Accept=ARROW).content).schema
+
+    assert schema([ROW]) == schema([[1e300] * 6]) == schema([])
+
+
 BAD_QUERIES = {
     SECRET: (422, "may hold only keep_invalid, explain"),
     "Explain=true": (422, "may hold only"),

@@ -23,6 +23,7 @@ from cognizance.serve.options import Options
 from cognizance.serve.served import ServedModel
 from cognizance.serve.settings import ARROW, JSON, Limits, Refusal
 from cognizance.tables import from_arrow
+from cognizance.tables.deciding import explanation_columns
 from cognizance.tables.matrices import is_text
 
 # The size of a slice is counted in characters of text, which roughly foretell an encoder's time.
@@ -191,9 +192,9 @@ def _tabulated(decisions: Decisions, call: Call) -> Any:
         return records
     table = decisions.to_arrow().drop_columns(hidden)
     if explanations is not None:
-        more = explanations.to_arrow()
-        for name in more.column_names:
-            table = table if name in table.column_names else table.append_column(name, more[name])
+        more = explanation_columns(call.served.recognizer, explanations, table["label"].type)
+        for name, column in more.items():
+            table = table.append_column(name, column)
     return table
 
 

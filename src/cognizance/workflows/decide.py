@@ -85,12 +85,14 @@ def decide_chunk(
     if chunk.id_column is not None:
         result = result.add_column(0, "id", chunk.id_column)
     if (found := decisions.explanations) is not None:
-        for name, column in _explanations(recognizer, found, result.column("label").type).items():
+        for name, column in explanation_columns(
+            recognizer, found, result.column("label").type
+        ).items():
             result = result.append_column(name, column)
     return result
 
 
-def _explanations(recognizer: Recognizer, found: Any, label_type: Any) -> dict[str, Any]:
+def explanation_columns(recognizer: Recognizer, found: Any, label_type: Any) -> dict[str, Any]:
     columns = {"objection": pa.array(found.objection, pa.string())}
     if (examples := recognizer.require_cutoff().examples) is None:
         return columns
