@@ -22,9 +22,9 @@ from cognizance.serve.metrics import Verdicts
 from cognizance.serve.options import Options
 from cognizance.serve.served import ServedModel
 from cognizance.serve.settings import ARROW, JSON, Limits, Refusal
-from cognizance.tables import from_arrow
-from cognizance.tables.deciding import explanation_columns
 from cognizance.tables.matrices import is_text
+from cognizance.workflows.decide import explanation_columns
+from cognizance.workflows.rows import from_arrow
 
 # The size of a slice is counted in characters of text, which roughly foretell an encoder's time.
 _FIRST_SLICE = 4096

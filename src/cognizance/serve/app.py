@@ -15,7 +15,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from starlette.types import Scope
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cognizance.serve.answering import Call
 from cognizance.serve.auth import authorize
@@ -91,7 +91,7 @@ class Worker:
             if models.poll(_RETRY_SECONDS):
                 return
 
-    def _app(self) -> FastAPI:
+    def _app(self) -> ASGIApp:
         app = FastAPI(
             # Without this, FastAPI serves pages that load their scripts from a CDN.
             openapi_url=None,
@@ -99,14 +99,20 @@ class Worker:
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
         self._queue = Queue(self.limits)
-        app.add_middleware(RequestMiddleware, self._admit, self._metrics.write)
-        app.add_route("/decide", self.decide, ["POST"])  # a plain route: it reads its own body
+        app.add_route("/decide", self.decide, ["POST"])  # so that other methods get 405
         app.get("/health")(self.health)
         app.get("/model")(self.describe)
         app.get("/metrics")(self.metrics)
         app.delete("/alarm")(self.clear_alarm)
         app.get("/openapi.json")(self.openapi)
-        return app
+
+        async def route(scope: Scope, receive: Receive, send: Send) -> None:
+            # FastAPI's own layers would add about a tenth to the cost of a request of one row.
+            direct = scope["path"] == "/decide" and scope["method"] == "POST"
+            responder = await self.decide(Request(scope, receive)) if direct else app
+            await responder(scope, receive, send)
+
+        return RequestMiddleware(route, self._admit, self._metrics.write)
 
     def _admit(self, scope: Scope) -> None:
         authorize(scope, self.token)

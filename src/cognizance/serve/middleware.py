@@ -30,8 +30,6 @@ class RequestMiddleware:
     record: Callable[[RequestRecord], None]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self.app(scope, receive, send)
         start = time.perf_counter()
 
         async def recording(message: Message) -> None:
