@@ -108,7 +108,9 @@ def fit_memory(program, folder):
             labels = random.integers(CLASSES, size=GROUP_ROWS)
             rows = centres[labels] + random.standard_normal((GROUP_ROWS, FIT_WIDTH), np.float32)
             lists = pa.FixedSizeListArray.from_arrays(rows.ravel(), FIT_WIDTH)
-            writer.write_table(pa.table([[f"class {at}" for at in labels], lists], schema=schema))
+            # One class is left unlabelled, so that fit must also choose among the rows.
+            names = [f"class {at}" if at else None for at in labels]
+            writer.write_table(pa.table([names, lists], schema=schema))
     start = time.perf_counter()
     peak = run(program, "fit", source, "-o", folder / "large.cog")
     return peak, time.perf_counter() - start
@@ -159,7 +161,8 @@ def main():
         "Peak resident memory of `cognizance decide` on Parquet with 128 columns. The target is "
         "within 1.3x on ten times the rows.",
         table(["File", "100,000 rows", "1,000,000 rows", "Ratio"], peaks),
-        f"`cognizance fit` on {FIT_ROWS:,} rows of {FIT_WIDTH} columns in Parquet peaks at "
+        f"`cognizance fit` on {FIT_ROWS:,} rows of {FIT_WIDTH} columns in Parquet, a tenth of "
+        f"them unknown, peaks at "
         f"{fit_peak:,.0f} MiB, and takes {duration(fit_seconds)}. The target is 2,048 MiB. The "
         f"rows themselves, {FIT_ROWS * FIT_WIDTH * 4 / 2**20:,.0f} MiB, are in a temporary file.",
         packages=("pyarrow", "pandas", "pytorch-ood"),

@@ -1,20 +1,16 @@
 """A matrix that grows by rows, and moves to a temporary file once it is large."""
 
-import mmap
 import tempfile
-import threading
-import time
-import weakref
 from typing import IO, Any
 
 import numpy as np
 
 from cognizance.arrays import Matrix
+from cognizance.data.memory_maps import mapped
 from cognizance.errors import CognizanceError
 
 MOST_IN_MEMORY = 256 << 20
 """In bytes."""
-_RELEASE_SECONDS = 0.02
 
 
 class Spool:
@@ -44,21 +40,7 @@ class Spool:
 
     def matrix(self) -> Matrix:
         """All the rows. Call it once, after the last `append`."""
-        content: Any = self._memory
-        if self._file:
-            with self._file:
-                content = mmap.mmap(self._file.fileno(), 0)
-            if hasattr(mmap, "MADV_DONTNEED"):
-                threading.Thread(target=_release, args=[weakref.ref(content)], daemon=True).start()
-        return np.frombuffer(content, self._dtype).reshape(-1, self._width)
-
-
-def _release(reference: "weakref.ref[mmap.mmap]") -> None:
-    """Hand the pages that have been read back to the system's file cache, while the map lives.
-
-    They would otherwise count as this process's memory. The next read of a page brings it back.
-    """
-    while (mapped := reference()) is not None:
-        mapped.madvise(mmap.MADV_DONTNEED)
-        del mapped
-        time.sleep(_RELEASE_SECONDS)
+        if self._file is None:
+            return np.frombuffer(self._memory, self._dtype).reshape(-1, self._width)
+        with self._file:
+            return mapped(self._file, self._dtype).reshape(-1, self._width)
