@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from cognizance.arrays import Array
+from cognizance.kernels.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,7 +28,7 @@ def jit(function: Any = None, /, *, fastmath: set[str] | frozenset[str] = frozen
         kernel = numba.njit(nogil=True, error_model="numpy", fastmath=set(fastmath))(function)
         # Numba raises when no folder is writable; each process then compiles for itself.
         with suppress(RuntimeError):
-            kernel.enable_caching()
+            kernel._cache = KernelCache(function)
         return cast(F, kernel)
 
     return compiled(function) if function else compiled
