@@ -1,6 +1,10 @@
 """Each scorer, and the default `decide`, against pytorch-ood, PyTorch and Faiss."""
 
+import json
 import logging
+import os
+import subprocess
+import sys
 import time
 import warnings
 
@@ -15,6 +19,7 @@ from cognizance.scorers import SCORERS, Needs
 
 SHAPES = [(20_000, 32, 2), (5000, 2048, 20), (10_000, 256, 1000)]
 """Training rows, columns and classes of the synthetic sets."""
+WITHOUT_VNNI = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
 def rested(call, **limits):
@@ -102,11 +107,22 @@ def clinc150(data):
         recognizer = ours(name, data)[0]
         what = f"`{name}`, clinc150"
         yield compared(what, lambda r=recognizer: r.familiarity(embeddings=rows), calls, target)
-    default = ours("auto", data)[0]
-    for n, target in (len(rows), "2x"), (1, "5x"):
+
+
+def default_decide(data):
+    rows = data["test"][0]
+    tensor, knn, default = torch.from_numpy(rows), peer("neighbors", data), ours("auto", data)[0]
+    for n, target in (len(rows), "3x"), (1, "5x"):
         calls = {"pytorch-ood, 1 neighbour": lambda n=n: knn(tensor[:n])}
         what = f"Default `decide`, clinc150, {n:,} row{'s' * (n > 1)}"
         yield compared(what, lambda n=n: default.decide(embeddings=rows[:n]), calls, target)
+
+
+def default_decide_without_vnni(folder):
+    """Numba reads its target once, so both sides are timed again in another process."""
+    command = [sys.executable, "-m", __spec__.name, "--data", folder, "--default-decide"]
+    lines = json.loads(subprocess.check_output(command, env=os.environ | WITHOUT_VNNI))
+    return [[f"{what}, without VNNI", *figures] for what, *figures in lines]
 
 
 def ratios(name, data):
@@ -126,11 +142,17 @@ def ratios(name, data):
 def main():
     parser = options(__doc__)
     parser.add_argument("--only", nargs="+", help="print these scorers' ratios, and write nothing")
+    parser.add_argument(
+        "--default-decide", action="store_true", help="print its times as JSON, and write nothing"
+    )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     torch.set_grad_enabled(False)
     sets = {"clinc150": open_set(arguments.data / "clinc150.npz")}
+    if arguments.default_decide:
+        print(json.dumps(list(default_decide(sets["clinc150"]))))
+        return
     sets |= {f"{d:,} columns, {k:,} classes": synthetic(n, d, k) for n, d, k in SHAPES}
     each = [
         [f"`{name}`", *(ratios(name, data) for data in sets.values())]
@@ -146,8 +168,15 @@ def main():
         "are those of the public call, with its checks of the input; the peers check nothing.",
         table(
             ["What", "cognizance", "Fastest peer", "Ratio", "Target"],
-            [*equation_5(), *clinc150(sets["clinc150"])],
+            [
+                *equation_5(),
+                *clinc150(sets["clinc150"]),
+                *default_decide(sets["clinc150"]),
+                *default_decide_without_vnni(arguments.data),
+            ],
         ),
+        '"Without VNNI" is the same processor with our kernels held to AVX2, by '
+        f"`{' '.join(map('='.join, WITHOUT_VNNI.items()))}`. The peer and BLAS are not held back.",
         "## Every scorer",
         "pytorch-ood's time over ours, for all test rows / for one row; the target is 2. `auto` is "
         "set against pytorch-ood's 1-neighbour detector alone. clinc150 has 5,500 test rows. The "
