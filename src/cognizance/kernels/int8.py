@@ -80,15 +80,13 @@ class Int8Product:
         Those take back what was added to the queries. They may wrap around, as may every partial
         sum: only the final one has to fit.
         """
-        panels = codes.view(np.int32).reshape(len(codes) // PANEL, PANEL, -1).transpose(0, 2, 1)
-        per_sum = np.dtype(self.accumulator).itemsize
-        grouped = codes.reshape(len(panels), PANEL, -1, _WORD // per_sum, per_sum)
-        words = self.run // _WORD
-        sums = [
-            np.einsum("prwsc->prs", grouped[:, :, start : start + words], dtype=np.int32)
-            for start in range(0, grouped.shape[2], words)
-        ]
-        return _aligned(panels), (-self.largest_code * np.stack(sums, 1)).astype(self.accumulator)
+        words = codes.view(np.int32).reshape(len(codes) // PANEL, PANEL, -1)
+        panels, depth = _aligned(words.transpose(0, 2, 1)), self.run // _WORD
+        runs = np.split(panels.view(np.int8), range(depth, panels.shape[1], depth), axis=1)
+        sums = np.stack([run.sum(1, dtype=np.int32) for run in runs], 1)
+        per_accumulator = np.dtype(self.accumulator).itemsize
+        sums = sum(sums[:, :, at::per_accumulator] for at in range(per_accumulator))
+        return panels, (-self.largest_code * np.asarray(sums)).astype(self.accumulator, order="C")
 
 
 VNNI = Int8Product("avx512vnni", 127, np.int32, run=MOST_COLUMNS, lanes=16, registers=24)
