@@ -85,8 +85,8 @@ class Int8Product:
         runs = np.split(panels.view(np.int8), range(depth, panels.shape[1], depth), axis=1)
         sums = np.stack([run.sum(1, dtype=np.int32) for run in runs], 1)
         per_accumulator = np.dtype(self.accumulator).itemsize
-        sums = sum(sums[:, :, at::per_accumulator] for at in range(per_accumulator))
-        return panels, (-self.largest_code * np.asarray(sums)).astype(self.accumulator, order="C")
+        sums = np.sum([sums[:, :, at::per_accumulator] for at in range(per_accumulator)], 0)
+        return panels, (-self.largest_code * sums).astype(self.accumulator, order="C")
 
 
 VNNI = Int8Product("avx512vnni", 127, np.int32, run=MOST_COLUMNS, lanes=16, registers=24)
