@@ -10,7 +10,7 @@ from cognizance.arrays import Index, Mask, Matrix, Vector
 from cognizance.data.head import Head
 from cognizance.errors import CognizanceError
 from cognizance.kernels.rows import norms, unit
-from cognizance.kernels.softmax import Summary, summarize
+from cognizance.kernels.softmax import TopLogit, summarize
 from cognizance.lazy import lazy
 
 T = TypeVar("T")
@@ -94,7 +94,7 @@ class Batch(Memo):
         return source if isinstance(source, np.ndarray) else source.logits(self.embeddings)
 
     @lazy
-    def _summary(self) -> Summary:
+    def _summary(self) -> TopLogit:
         return summarize(self.logits)
 
     @property

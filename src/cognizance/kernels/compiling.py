@@ -13,7 +13,7 @@ from cognizance.kernels.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-SUMS = frozenset({"reassoc", "contract", "nsz"})
+FAST_SUMS = frozenset({"reassoc", "contract", "nsz"})
 """Enough to vectorise a sum. NaN and infinity keep their meaning."""
 
 

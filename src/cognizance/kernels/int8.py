@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from cognizance.arrays import Array, Matrix
-from cognizance.kernels.compiling import SUMS, intrinsic, jit, plain
+from cognizance.kernels.compiling import FAST_SUMS, intrinsic, jit, plain
 from cognizance.kernels.target import instruction_sets
 
 PANEL = 64
@@ -21,7 +21,7 @@ PANEL = 64
 MOST_COLUMNS = 1 << 15
 """Beyond this many columns, a dot product could overflow 32 bits."""
 _WORD = 4
-"""Columns whose codes share 32 bits. One instruction multiplies a word of each of many rows."""
+"""Columns whose codes part 32 bits. One instruction multiplies a word of each of many rows."""
 _TILE_HEIGHT = 6
 """Queries in one tile. Their sums and the operands fill the vector registers."""
 _LONGEST_16_BIT = 181
@@ -107,8 +107,8 @@ def _aligned(values: Array) -> Array:
     return result
 
 
-@jit(fastmath=SUMS | {"nnan"})
-def _longest_share(row: Array, factor: np.float32, run: int) -> np.float32:
+@jit(fastmath=FAST_SUMS | {"nnan"})
+def _longest_part(row: Array, factor: np.float32, run: int) -> np.float32:
     """The greatest length of the part of `row * factor` that one 16-bit accumulator sums."""
     longest = np.float32(0)
     for start in range(0, len(row), run):
@@ -123,7 +123,7 @@ def _longest_share(row: Array, factor: np.float32, run: int) -> np.float32:
     return np.float32(np.sqrt(longest))
 
 
-@jit(fastmath=SUMS | {"nnan"})
+@jit(fastmath=FAST_SUMS | {"nnan"})
 def _quantize(
     rows: Matrix,
     largest_code: int,
@@ -143,8 +143,8 @@ def _quantize(
         scale = np.int32(largest).view(np.float32) / np.float32(largest_code)
         scale = max(scale, np.float32(1e-30))
         if run:
-            share = _longest_share(rows[i], np.float32(1) / scale, run)
-            scale *= max(np.float32(1), share / longest)
+            part = _longest_part(rows[i], np.float32(1) / scale, run)
+            scale *= max(np.float32(1), part / longest)
         inverse = np.float32(1) / scale
         square = error = np.float32(0)
         for j in range(rows.shape[1]):

@@ -10,7 +10,7 @@ import numpy as np
 from cognizance.arrays import Array, Index, Matrix, Vector
 from cognizance.errors import CognizanceError
 from cognizance.kernels import int8
-from cognizance.kernels.compiling import SUMS, jit, plain, smaller
+from cognizance.kernels.compiling import FAST_SUMS, jit, plain, smaller
 from cognizance.kernels.int8 import PANEL, Quantized
 from cognizance.kernels.pool import map_blocks
 from cognizance.kernels.rows import norms, require_shape
@@ -89,7 +89,7 @@ class NearestRows:
             )  # fmt: skip
 
 
-@jit(fastmath=SUMS | {"nnan", "ninf"})
+@jit(fastmath=FAST_SUMS | {"nnan", "ninf"})
 def _panel_minima(
     sums: Array, factor: np.float32, scales: Array, squares: Array, least: Array
 ) -> None:
@@ -102,7 +102,7 @@ def _panel_minima(
         least[p] = low
 
 
-@jit(fastmath=SUMS)
+@jit(fastmath=FAST_SUMS)
 def _squared_distance(a: Array, b: Array) -> np.float32:
     total = f32(0)
     for j in range(len(a)):

@@ -27,7 +27,7 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _Shared:
+class _PoolState:
     def __init__(self) -> None:
         self.executor = ThreadPoolExecutor(256, "cognizance")  # threads start on demand
         self.inside = threading.local()
@@ -36,25 +36,25 @@ class _Shared:
         self.limit = ExitStack()
 
 
-_shared = _Shared()
+_state = _PoolState()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
+    os.register_at_fork(after_in_child=lambda: _PoolState.__init__(_state))
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread. Its setting is global, so the last caller out restores it."""
-    with _shared.lock:
-        if not _shared.holders:
-            _shared.limit.enter_context(_blas().limit(limits=1))
-        _shared.holders += 1
+    with _state.lock:
+        if not _state.holders:
+            _state.limit.enter_context(_blas().limit(limits=1))
+        _state.holders += 1
     try:
         yield
     finally:
-        with _shared.lock:
-            _shared.holders -= 1
-            if not _shared.holders:
-                _shared.limit.close()
+        with _state.lock:
+            _state.holders -= 1
+            if not _state.holders:
+                _state.limit.close()
 
 
 def map_blocks(work: Callable[[slice], T], n_rows: int, most: int, least: int = 1) -> list[T]:
@@ -64,28 +64,28 @@ def map_blocks(work: Callable[[slice], T], n_rows: int, most: int, least: int = 
     """
     if n_rows <= min(most, 2 * least - 1):
         return [work(slice(0, n_rows))]
-    workers = 1 if getattr(_shared.inside, "pool", False) else min(threads(), n_rows // least or 1)
+    workers = 1 if getattr(_state.inside, "pool", False) else min(threads(), n_rows // least or 1)
     size = -(-n_rows // (workers * -(-n_rows // (most * workers))))
     starts = range(0, n_rows, size)
     pending = iter(starts)
     results: dict[int, T] = {}
 
     def drain() -> None:
-        outer, _shared.inside.pool = getattr(_shared.inside, "pool", False), True
+        outer, _state.inside.pool = getattr(_state.inside, "pool", False), True
         try:
             for start in pending:
                 results[start] = work(slice(start, min(start + size, n_rows)))
         finally:
-            _shared.inside.pool = outer
+            _state.inside.pool = outer
             for _ in pending:  # after a failure or an interrupt, leave the others nothing
                 pass
 
     with one_blas_thread():
-        helpers = [_shared.executor.submit(drain) for _ in range(workers - 1)]
+        futures = [_state.executor.submit(drain) for _ in range(workers - 1)]
         try:
             drain()
         finally:
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+            for future in futures:
+                if not future.cancel():
+                    future.result()
     return [results[start] for start in starts]

@@ -4,7 +4,7 @@ import numpy as np
 
 from cognizance.arrays import Array, Index, Matrix, Vector
 from cognizance.errors import CognizanceError
-from cognizance.kernels.compiling import SUMS, jit, plain
+from cognizance.kernels.compiling import FAST_SUMS, jit, plain
 
 FARTHEST = 1e12
 """Standardised values stop here, so that their whitened squares still fit in float32."""
@@ -46,7 +46,7 @@ def squared_distances(rows: Matrix, centres: Matrix, chosen: Index) -> Vector:
     return np.square(norms(rows - centres[chosen]))
 
 
-@jit(fastmath=SUMS)
+@jit(fastmath=FAST_SUMS)
 def _norms(rows: Matrix, lengths: Vector) -> None:
     for i in range(len(rows)):
         total = 0.0

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cognizance.arrays import Array, Index, Matrix, Vector
-from cognizance.kernels.compiling import SUMS, jit, larger, plain
+from cognizance.kernels.compiling import FAST_SUMS, jit, larger, plain
 
-_NARROW = 48
+_FEW_CLASSES = 48
 _TILE = 128
-_FLUSHED = -87.0
+_EXP_UNDERFLOW = -87.0
 f32 = np.float32
 
 
-class Summary(NamedTuple):
+class TopLogit(NamedTuple):
     """`others` is the sum of exp(logit - top) over all columns but `best`.
 
     NaN in a row makes `top` NaN, so a row is valid exactly when `top` is finite.
@@ -24,10 +24,10 @@ class Summary(NamedTuple):
     others: Vector
 
 
-def summarize(logits: Matrix) -> Summary:
+def summarize(logits: Matrix) -> TopLogit:
     n_rows, width = logits.shape
-    summary = Summary(np.empty(n_rows), np.empty(n_rows, np.intp), np.empty(n_rows))
-    (_across_rows if width < _NARROW else _along_rows)(plain(logits), *summary)
+    summary = TopLogit(np.empty(n_rows), np.empty(n_rows, np.intp), np.empty(n_rows))
+    (_across_rows if width < _FEW_CLASSES else _along_rows)(plain(logits), *summary)
     return summary
 
 
@@ -41,11 +41,11 @@ def _exp(x: Any) -> Any:
     tail = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
     series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * tail)))
     power = np.int32(shifted.view(np.int32) << np.int32(23)).view(np.float32)
-    return f32(0) if x < f32(_FLUSHED) else series * power
+    return f32(0) if x < f32(_EXP_UNDERFLOW) else series * power
 
 
 @jit
-def _tied(row: Array, value: Any) -> tuple[int, int]:
+def _first_and_count(row: Array, value: Any) -> tuple[int, int]:
     """Where the value first stands, and how often."""
     first = count = 0
     for j in range(len(row) - 1, -1, -1):
@@ -54,29 +54,29 @@ def _tied(row: Array, value: Any) -> tuple[int, int]:
     return first, count
 
 
-@jit(fastmath=SUMS)
+@jit(fastmath=FAST_SUMS)
 def _along_rows(logits: Matrix, tops: Vector, best: Index, others: Vector) -> None:
     n_rows, width = logits.shape
-    top = coming = logits.dtype.type(0)
+    top = next_top = logits.dtype.type(0)
     # A row's top is found during the sum of the row before, which hides the wait for memory.
     for i in range(-1 if n_rows else 0, n_rows):
-        row, following = logits[max(i, 0)], logits[min(i + 1, n_rows - 1)]
-        top, coming = coming, following[0]
-        total = places = f32(0)
+        row, next_row = logits[max(i, 0)], logits[min(i + 1, n_rows - 1)]
+        top, next_top = next_top, next_row[0]
+        total = top_columns = f32(0)
         for j in range(width):
-            coming = larger(coming, following[j])
+            next_top = larger(next_top, next_row[j])
             # Products, where branches would read better: LLVM vectorises only these.
             is_top = f32(row[j] == top)
             total += _exp(f32(row[j] - top)) * (f32(1) - is_top)
-            places += is_top * f32(np.int32(width + j))  # under 2 * width for one top alone
+            top_columns += is_top * f32(np.int32(width + j))  # under 2 * width without ties
         if i >= 0:
-            tops[i], best[i], others[i] = top, int(places) - width, total
-            if not width <= places < 2 * width < 1 << 24:
-                best[i], ties = _tied(row, top)
+            tops[i], best[i], others[i] = top, int(top_columns) - width, total
+            if not width <= top_columns < 2 * width < 1 << 24:
+                best[i], ties = _first_and_count(row, top)
                 others[i] += ties - 1
 
 
-@jit(fastmath=SUMS)
+@jit(fastmath=FAST_SUMS)
 def _across_rows(logits: Matrix, tops: Vector, best: Index, others: Vector) -> None:
     """A short row cannot fill a vector, so give each row of a transposed tile one lane."""
     n_rows, width = logits.shape
@@ -120,28 +120,28 @@ def tail_powers(logits: Matrix, best: Index, shift: Vector, rest: Vector, gamma:
 
 
 @jit
-def _log_share(logit: Any, shift: float) -> Any:
+def _log_probability(logit: Any, shift: float) -> Any:
     return max(min(f32(logit - shift), f32(0)), f32(-1e30))
 
 
-@jit(fastmath=SUMS)
+@jit(fastmath=FAST_SUMS)
 def _tail_entropy(logits: Matrix, best: Index, shift: Vector, result: Vector) -> None:
     for i in range(len(logits)):
         total = f32(0)
         for j in range(logits.shape[1]):
-            log_q = _log_share(logits[i, j], shift[i])
+            log_q = _log_probability(logits[i, j], shift[i])
             total -= _exp(log_q) * log_q * f32(j != best[i])
         result[i] = total
 
 
-@jit(fastmath=SUMS)
+@jit(fastmath=FAST_SUMS)
 def _tail_powers(
     logits: Matrix, best: Index, shift: Vector, rest: Vector, gamma: np.float32, result: Vector
 ) -> None:
     for i in range(len(logits)):
         total = f32(0)
         for j in range(logits.shape[1]):
-            log_q = _log_share(logits[i, j], shift[i])
+            log_q = _log_probability(logits[i, j], shift[i])
             # Only the best class can have p > 1/2, so this series of log(1 - p) is short.
             p = min(f32(rest[i]) * _exp(log_q), f32(0.5))
             t = p / (f32(2) - p)
