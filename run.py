@@ -21,7 +21,8 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = "Scripts" if os.name == "nt" else "bin"
 PIP_INSTALL = "python", "-m", "pip", "install", "--quiet", "--no-compile"
-CORE_TEST_TOOLS = "hypothesis", "pandas", "polars", "psutil", "pytest"
+# Before 1.9, scikit-learn cannot read the categories of Polars 2.
+CORE_TEST_TOOLS = "hypothesis", "pandas", "polars<2", "psutil", "pytest"
 
 
 def run(program, *arguments, environment=ENVIRONMENT):
