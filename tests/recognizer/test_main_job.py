@@ -6,14 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.sparse import csr_array
 from scipy.special import log_softmax, logsumexp, softmax
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 from cognizance import CognizanceError, CognizanceWarning, Recognizer
-from cognizance.calibration import Promise
-from cognizance.recognizer.splitting import split
 from cognizance.scorers import Needs
 
 X, Y = load_digits(return_X_y=True)
@@ -190,14 +187,6 @@ def test_explanations_name_the_nearest_training_rows():
     assert why.objection.tolist() == [None if known else "neighbors" for known in why.known]
 
 
-def test_held_out_rows_are_known_and_leave_every_class_a_row():
-    labels = np.array([*range(50), *[0] * 100, *[-1] * 30])
-    kept, held = split(labels, Promise())
-    assert held.sum() >= 45
-    assert -1 not in labels[held]
-    assert set(labels[kept]) == set(labels) - {-1}
-
-
 def test_memory_beyond_inputs_and_outputs_stays_flat(monkeypatch):
     monkeypatch.setenv("COGNIZANCE_THREADS", "1")
     rng = np.random.default_rng(0)
@@ -219,22 +208,6 @@ def test_memory_beyond_inputs_and_outputs_stays_flat(monkeypatch):
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, cognizance; print({'numpy', 'numba', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-def test_oversampled_rows_do_not_break_the_limit():
-    rows, labels = np.tile(X[TRAIN], (4, 1)), np.tile(Y[TRAIN], 4)
-    for given in (rows, pd.DataFrame(rows), csr_array(rows), list(map(str, rows))):
-        kept, held = split(labels, Promise(), rows=given)
-        assert (kept.sum(), held.sum()) == (1600, 100)
-    recognizer = Recognizer().fit(embeddings=rows[kept], labels=labels[kept])
-    assert (
-        recognizer.calibrate(embeddings=rows[held]).decide(embeddings=X[TEST]).known.mean() > 0.93
-    )
-
-
-def test_a_few_distinct_rows_are_held_out_one_by_one():
-    kept, held = split([0, 1] * 500, Promise(), rows=np.arange(1000)[:, None] % 6)
-    assert (kept.sum(), held.sum()) == (800, 200)
 
 
 def test_the_order_of_a_head_or_an_array_is_not_guessed_after_a_shuffled_frame():

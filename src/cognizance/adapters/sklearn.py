@@ -1,48 +1,58 @@
 """The scikit-learn face of the recognizer."""
 
-import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone, is_classifier
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils import _safe_indexing, assert_all_finite, column_or_1d, get_tags, indexable
+from sklearn.utils import assert_all_finite, column_or_1d, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from cognizance.adapters.evidence import Evidence
+from cognizance.adapters.training import Trainer
 from cognizance.api import Recognizer
-from cognizance.arrays import Array, Mask, Matrix, Vector
+from cognizance.arrays import Array, Matrix, Vector
 from cognizance.calibration import Promise
 from cognizance.data.labels import UNKNOWN, cells, positions_of
 from cognizance.decisions import Decisions
-from cognizance.errors import CognizanceError, CognizanceWarning
-from cognizance.recognizer.model import Calibrated
+from cognizance.errors import CognizanceError
+from cognizance.recognizer.model import Calibrated, Settings
 from cognizance.recognizer.parsing import rows_for
-from cognizance.recognizer.splitting import split
-from cognizance.scorers import Auto
+from cognizance.scorers import resolve
 
 
 class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A classifier that predicts `unknown_label` for rows unlike those it was trained on.
 
-    `fit` trains a clone of `estimator` on most of the rows, and sets the cut-off on the others.
-    A `FrozenEstimator` is not trained again: `fit` it on known rows, then `calibrate` on rows that
-    it never saw. Either way an accepted prediction is the estimator's own.
+    `fit` trains a clone of `estimator` on all rows, and sets the cut-off by five-fold
+    cross-validation. Where rows are ample it holds some out instead. A `FrozenEstimator` is not
+    trained again: `fit` it on known rows, then `calibrate` on rows that it never saw. Either way an
+    accepted prediction is the estimator's own.
 
     Args:
         estimator: Any classifier or pipeline; by default logistic regression.
         scorer, false_rejection, confidence, per_class: As for `Recognizer`.
-        unknown_label: By default "unknown" for text labels, and -1 for numbers.
-        calibration_share: The share of rows that `fit` holds out, or more if the promise needs it.
+        unknown_label: By default "unknown" for text labels and -1 for numbers, or 0 if the classes
+            are -1 and 1.
+        calibration_share: Hold out this share of the rows whenever that is enough for the promise.
+            That saves the five fits, and makes the limit exact.
 
     Attributes:
         estimator_: The fitted estimator.
         recognizer_: The `Recognizer`, which takes `**evidence(X)`.
+
+    Example:
+        >>> from sklearn.svm import SVC
+        >>> from cognizance import OpenSetClassifier
+        >>> model = OpenSetClassifier(SVC()).fit(known[:300], labels[:300])
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -53,7 +63,7 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         confidence: float | None = 0.9,
         per_class: bool = False,
         unknown_label: Any = None,
-        calibration_share: float = 0.2,
+        calibration_share: float | None = None,
     ) -> None:
         self.estimator = estimator
         self.scorer = scorer
@@ -63,84 +73,94 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         self.unknown_label = unknown_label
         self.calibration_share = calibration_share
 
-    def fit(self, X: Any, y: Any, **params: Any) -> Self:
-        """`params` go to the estimator's `fit`; those with one value per row are split with X."""
+    def fit(self, X: Any, y: Any, groups: Any = None, **params: Any) -> Self:
+        """Train the estimator, and set the cut-off.
+
+        If the rows are too few for the promise, it is the strongest one that they support, and a
+        warning says so.
+
+        Args:
+            X: Known rows, as the estimator takes them.
+            y: Their classes.
+            groups: A name that is the same for rows that belong together, such as one patient's.
+                The promise is then about new groups. A search such as `GridSearchCV` gets them too.
+            **params: For the estimator's `fit`. Those with one value for each row are split with X.
+
+        Example:
+            >>> model.fit(known[:200], labels[:200]).recognizer_.describe()["basis"]
+            'cross-validation'
+        """
         promise = Promise(self.false_rejection, self.confidence, self.per_class)
-        if not 0 < self.calibration_share < 1:
+        if self.calibration_share is not None and not 0 < self.calibration_share < 1:
             raise CognizanceError(
                 f"calibration_share must lie between 0 and 1; got {self.calibration_share!r}."
             )
-        if isinstance(given := self._unfitted(), type) or not hasattr(given, "get_params"):
+        if isinstance(estimator := self._unfitted(), type) or not hasattr(estimator, "get_params"):
             raise CognizanceError(
-                f"estimator must be an object such as LogisticRegression(); got {given!r}."
+                f"estimator must be an object such as LogisticRegression(); got {estimator!r}."
             )
-        y = _labels(y)
-        X, y = indexable(X, y)
-        estimator, held, shortage = self._unfitted(), np.zeros(len(y), bool), None
-        kept = ~held
-        if not _is_frozen(estimator):
-            try:
-                positions = np.unique(y, return_inverse=True)[1]
-                kept, held = split(positions, promise, self.calibration_share, X)
-            except CognizanceError as error:
-                shortage = str(error)
-        train, labels = _some(X, kept), y[kept]
-        params = {name: _some(value, kept) for name, value in params.items()}
-        estimator = clone(estimator).fit(train, labels, **params)
-        if not hasattr(estimator, "classes_"):
-            raise CognizanceError(
-                f"{type(estimator).__name__} has no classes_ after fit. Pass a classifier, or a "
-                "pipeline that ends in one."
-            )
-
-        evidence = Evidence(estimator)
-        data = evidence.first(train)
-        classes = np.asarray(estimator.classes_)
-        unknown = self._unknown_label(classes, rejects=not shortage or evidence.reads_text)
-        scorer = (
-            Auto(confidence=evidence.needs_confidence) if self.scorer == "auto" else self.scorer
+        X, y = indexable(X, _labels(y))
+        own = {} if groups is None else {"groups": groups}
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "fit", **params, **own).estimator.fit
+        elif hasattr(estimator, "refit"):
+            params |= own
+        recipe = None if self.scorer == "auto" else resolve(self.scorer)
+        trainer = Trainer(estimator, Settings(recipe=recipe, promise=promise), X, y, groups, params)
+        frozen = _is_frozen(estimator)
+        trained = (
+            trainer.without_cutoff() if frozen else trainer.with_cutoff(self.calibration_share)
         )
-        recognizer = Recognizer(
-            scorer, self.false_rejection, self.confidence, per_class=self.per_class, classes=classes
-        )
-        recognizer.model = replace(recognizer.model, own_classes=True)
-        if shortage:
-            warnings.warn(f"No row will be rejected. {shortage}", CognizanceWarning, stacklevel=2)
-        else:
-            recognizer.fit(
-                labels=labels, head=evidence.head(data), ids=np.flatnonzero(kept), **data
-            )
-        if held.any():
-            recognizer.calibrate(labels=y[held], **evidence(_some(X, held)))
-
-        self.estimator_, self.recognizer_, self.classes_ = estimator, recognizer, classes
-        self.unknown_label_, self._evidence, self._shortage = unknown, evidence, shortage
+        classes = np.asarray(trained.estimator.classes_)
+        self.unknown_label_, self.classes_ = self._unknown_label(classes), classes
+        self.estimator_, self._evidence = trained.estimator, trained.evidence
+        self.recognizer_ = Recognizer().become(trained.model)
         return self
 
-    def calibrate(self, X: Any, y: Any = None) -> Self:
-        """Set the cut-off on known rows that neither the estimator nor `fit` has seen."""
-        self._require_enough_rows()
+    def calibrate(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Set the cut-off again, on held-out rows.
+
+        Args:
+            X: Known rows that neither the estimator nor `fit` has seen.
+            y: Their classes, which only `per_class` needs.
+            groups: As for `fit`.
+
+        Example:
+            >>> model.calibrate(known[300:800]).recognizer_.describe()["basis"]
+            'held-out'
+        """
+        check_is_fitted(self)
         labels = None if y is None else self._known(y)
-        self.recognizer_.calibrate(labels=labels, **self._evidence(X))
+        self.recognizer_.calibrate(labels=labels, groups=groups, **self._evidence(X))
         return self
 
     def predict(self, X: Any) -> Array:
-        """The estimator's class, or `unknown_label_`."""
+        """Give each row the estimator's class, or `unknown_label_`.
+
+        Args:
+            X: The rows.
+
+        Example:
+            >>> model.predict(sevens[:3])
+            array([-1, -1, -1])
+        """
         check_is_fitted(self)
         data, own = self._evidence.with_prediction(X)
-        if self._shortage:
-            known = ~(
-                data.get("always_unknown", np.zeros(len(own), bool)) & self._evidence.reads_text
-            )
-        else:
-            known = self._decisions(data).known
         result = own.astype(_type_for(self.classes_, self.unknown_label_))
-        result[~known] = self.unknown_label_
+        result[~self._decisions(data).known] = self.unknown_label_
         return result
 
     def decide(self, X: Any) -> Decisions:
-        """The verdicts with their scores, as from `Recognizer.decide`."""
-        self._require_enough_rows()
+        """Give the verdicts with their scores, as `Recognizer.decide` does.
+
+        Args:
+            X: The rows.
+
+        Example:
+            >>> model.decide(sevens[:2]).known
+            array([False, False])
+        """
+        check_is_fitted(self)
         data, own = self._evidence.with_prediction(X)
         decisions = self._decisions(data)
         best = positions_of(own.tolist(), self.recognizer_.classes)
@@ -153,19 +173,55 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         return replace(decisions, label=label, best_guess=best_guess, class_probability=probability)
 
     def familiarity(self, X: Any) -> Vector:
-        """Each row's score; higher is more familiar."""
+        """Score each row. Higher is more familiar.
+
+        Args:
+            X: The rows.
+
+        Example:
+            >>> model.familiarity(sevens).shape
+            (179,)
+        """
         return self.decide(X).familiarity
 
     def evidence(self, X: Any) -> dict[str, Matrix]:
-        """X as `recognizer_` takes it, as in `evaluate(recognizer_, **evidence(X), labels=y)`."""
+        """Give rows as `recognizer_` takes them.
+
+        Args:
+            X: The rows.
+
+        Example:
+            >>> reasons = model.recognizer_.explain(**model.evidence(sevens))
+        """
         check_is_fitted(self)
         return self._evidence(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, where a row that is of no class counts as right if it is rejected."""
+        """Measure the accuracy, where a row of no class counts as right if it is rejected.
+
+        Args:
+            X: The rows.
+            y: Their true labels.
+            sample_weight: How much each row counts.
+
+        Example:
+            >>> model.score(x, y) > 0.8
+            True
+        """
         truth = positions_of(cells(y, "y"), self.classes_.tolist(), strict=False)
         answer = positions_of(self.predict(X).tolist(), self.classes_.tolist(), strict=False)
         return float(np.average(truth == answer, weights=sample_weight))
+
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn that `fit` uses `groups`, and passes the rest on to the estimator.
+
+        Example:
+            >>> "estimator" in str(model.get_metadata_routing())
+            True
+        """
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=self._unfitted(), method_mapping=mapping)
 
     @property
     def n_features_in_(self) -> int:
@@ -185,12 +241,11 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
     def _unfitted(self) -> Any:
         return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
 
-    def _unknown_label(self, classes: Array, rejects: bool) -> Any:
+    def _unknown_label(self, classes: Array) -> Any:
         names, label = classes.tolist(), self.unknown_label
         if label is None:
-            label = "unknown" if isinstance(names[0], str) else -1
-        # scikit-learn's own checks fit a handful of rows labelled -1 and 1.
-        if label in names and (rejects or names != [-1, 1]):
+            label = "unknown" if isinstance(names[0], str) else 0 if names == [-1, 1] else -1
+        if label in names:
             raise CognizanceError(
                 f"{label!r} is a class, so it cannot also mean unknown. Choose another "
                 "unknown_label or, if those rows are of no class, leave them out."
@@ -201,11 +256,6 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         labels = [None if label == self.unknown_label_ else label for label in cells(y, "y")]
         names = self.recognizer_.classes
         return [None if at == UNKNOWN else names[at] for at in positions_of(labels, names)]
-
-    def _require_enough_rows(self) -> None:
-        check_is_fitted(self)
-        if self._shortage:
-            raise CognizanceError(self._shortage)
 
     def _decisions(self, data: dict[str, Any]) -> Decisions:
         if len(self.recognizer_.classes) > len(self.classes_):
@@ -236,15 +286,6 @@ def _is_frozen(estimator: Any) -> bool:
     """Whether a classifier in it was trained elsewhere, on rows that we cannot tell."""
     parts = [estimator, *estimator.get_params().values()]
     return any(isinstance(part, FrozenEstimator) and is_classifier(part) for part in parts)
-
-
-def _some(values: Any, chosen: Mask) -> Any:
-    """The chosen rows, of anything that has one entry per row."""
-    is_list = isinstance(values, list | tuple)
-    length = (len(values),) if is_list else getattr(values, "shape", ())[:1]
-    if chosen.all() or length != chosen.shape:
-        return values
-    return _safe_indexing(values, np.flatnonzero(chosen))
 
 
 def _type_for(classes: Array, unknown: Any) -> Any:

@@ -4,7 +4,7 @@ from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
-from cognizance.calibration import percent
+from cognizance.calibration import LOWEST, percent
 from cognizance.data.labels import listing
 from cognizance.data.layout import Layout
 from cognizance.modelfile import FORMAT_VERSION
@@ -40,13 +40,17 @@ def describe(model: Settings) -> dict[str, Any]:
         "rows": deepcopy(fitted.accounts) if fitted else {},
         "tuning_rows": 0,
         "calibration_rows": 0,
-        **dict.fromkeys(("cutoff", "promise", "adaptation")),
+        **dict.fromkeys(("cutoff", "basis", "promise", "validation", "adaptation")),
         "added_classes": [],
     }
     if not isinstance(model, Calibrated):
         return facts
     added, adapted = added_classes(model), stage_of(model, Adapted)
     return facts | {
+        **asdict(model.calibration.promise),
+        "basis": model.calibration.basis,
+        "validation": model.validation
+        and model.validation.describe(model.layout.classes, model.calibration),
         "tuning_rows": model.tuning_rows,
         "calibration_rows": len(model.calibration.scores),
         "cutoff": model.calibration.cutoff,
@@ -62,13 +66,44 @@ def _plain(report: Any) -> dict[str, Any]:
 
 
 def _in_words(model: Calibrated, added: list[AddedClass]) -> str:
-    promise, n_rows = model.promise, len(model.calibration.scores)
+    calibration = model.calibration
+    promise, n_draws, exact = (
+        calibration.promise,
+        calibration.draws(),
+        calibration.basis == "held-out",
+    )
     surety = (
         f"With {percent(promise.confidence)} confidence" if promise.confidence else "On average"
     )
-    left = [one.name for one in added if not one.promised]
+    inputs = "known inputs" + " of each class" * promise.per_class
+    inputs += " from new groups" * (calibration.counts == "groups")
+    distinct = calibration.counts == "rows" and n_draws < len(calibration.scores)
+    source = f"{n_draws:,} {'distinct ' * distinct}{'held-out ' * exact}{calibration.counts}"
+    sentences = [
+        f"{surety}, at most {percent(promise.false_rejection)} of {inputs} will be rejected, if "
+        f"they come from the same source as the {source} that set the cut-off."
+    ]
+    if not exact:
+        sentences.append("This limit is estimated by cross-validation, not proved.")
+    if promise != model.promise:
+        sentences.append(shortfall(model))
+    if left := [one.name for one in added if not one.promised]:
+        sentences.append(f"That does not yet cover the added classes {listing(left)}.")
+    return " ".join(sentences)
+
+
+def shortfall(model: Calibrated) -> str:
+    """Why the promise is weaker than the one that was asked for."""
+    asked, calibration = model.promise, model.calibration
+    what = "groups" if calibration.counts == "groups" else "distinct rows"
+    if hopeless := int((calibration.scores == LOWEST).sum()):
+        return (
+            f"Left out, {hopeless:,} of the {len(calibration.scores):,} texts have no known word "
+            f"and are rejected. So the limit is {percent(calibration.promise.false_rejection)}, "
+            f"the least that these {what} support, and not {percent(asked.false_rejection)}."
+        )
     return (
-        f"{surety}, at most {percent(promise.false_rejection)} of known inputs"
-        f"{' of each class' if promise.per_class else ''} will be rejected, if they come from the "
-        f"same source as the {n_rows:,} held-out rows that set the cut-off."
-    ) + (f" That does not yet cover the added classes {listing(left)}." if left else "")
+        f"The limit of {percent(asked.false_rejection)} that was asked for takes "
+        f"{asked.rows_needed:,} {what}{' of each class' * asked.per_class}, so the limit is "
+        f"{percent(calibration.promise.false_rejection)}, the least that these {what} support."
+    )

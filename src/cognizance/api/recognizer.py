@@ -1,10 +1,11 @@
 """`Recognizer`, as users call it."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Self, Unpack, cast
 
 from cognizance import modelfile
-from cognizance.api.description import describe
+from cognizance.api.description import describe, shortfall
 from cognizance.arrays import Matrix, Vector
 from cognizance.calibration import Promise
 from cognizance.data import Dataset
@@ -12,17 +13,18 @@ from cognizance.data.labels import Label, cells, class_names
 from cognizance.data.layout import Layout
 from cognizance.decisions import Decisions, Explanations
 from cognizance.encoders import Encoder
-from cognizance.errors import CognizanceError
+from cognizance.errors import CognizanceError, CognizanceWarning, OptionError
 from cognizance.files import PathLike
 from cognizance.recognizer import parsing
 from cognizance.recognizer.calibrate import calibrate
 from cognizance.recognizer.decide import decide, posterior, scores
 from cognizance.recognizer.fit import fit
+from cognizance.recognizer.fit_calibrate import fit_calibrate
 from cognizance.recognizer.model import Calibrated, Fitted, Settings
 from cognizance.recognizer.parsing import Data
 from cognizance.recognizer.rules import LeastRiskRule
 from cognizance.scorers import Scorer, resolve
-from cognizance.scorers.combining import Scaled, SoftMin
+from cognizance.scorers.combining import Scaled, SoftMin, learns
 from cognizance.scorers.protocol import scorer_name
 from cognizance.traffic import discover as discovering
 from cognizance.traffic.adapt import adapt
@@ -91,6 +93,50 @@ class Recognizer:
             encoder=Encoder.named(encoder=encoder, classifier=classifier),
         )
 
+    def fit_calibrate(
+        self,
+        *,
+        labels: Any = None,
+        groups: Any = None,
+        ids: Any = None,
+        unseen: bool = False,
+        **data: Unpack[Data],
+    ) -> Self:
+        """Make a calibrated recognizer from one set of rows, however few.
+
+        Unless rows are ample, it trains on all of them and sets the cut-off by cross-validation.
+        Copies and near copies count once. If the rows are too few for the promise, it gives the
+        strongest one that they support, with a warning. `describe` says what was measured.
+
+        Args:
+            labels: Each row's class. Rows marked unknown serve as examples of unknowns. Without
+                labels, all rows are of one class, "known".
+            groups: A name that is the same for rows that belong together, such as one speaker's.
+                The promise is then about new groups.
+            ids: Names for the rows, which explanations show.
+            unseen: If the classifier is your own: your word that it never saw these rows.
+            **data: The rows.
+
+        Example:
+            >>> few = Recognizer().fit_calibrate(embeddings=known[:200], labels=labels[:200])
+            >>> few.decide(embeddings=[known[900], sevens[0]]).known
+            array([ True, False])
+            >>> few.describe()["basis"]
+            'cross-validation'
+        """
+        model, rows = parsing.training_rows(self.model, data, labels, None, ids, one_class=True)
+        if not (model.trained_head or unseen):
+            raise OptionError(
+                "The classifier is yours, and only you know whether it was trained on these rows.",
+                "If it was, call fit on them and calibrate on others. If not, pass {unseen}.",
+                unseen=True,
+            )
+        if rows.y is None:
+            rows = replace(rows, y=rows.values(lambda batch: batch.best))
+        if not rows.has_embeddings and not learns(model.recipe):
+            return self.calibrate(labels=labels, groups=groups, **data)
+        return self.become(fit_calibrate(model, parsing.with_groups(rows, groups)))
+
     def fit(
         self, *, labels: Any = None, head: Any = None, ids: Any = None, **data: Unpack[Data]
     ) -> Self:
@@ -110,11 +156,12 @@ class Recognizer:
         self.model = fit(*parsing.training_rows(self.model, data, labels, head, ids))
         return self
 
-    def calibrate(self, *, labels: Any = None, **data: Unpack[Data]) -> Self:
+    def calibrate(self, *, labels: Any = None, groups: Any = None, **data: Unpack[Data]) -> Self:
         """Set the cut-off. This keeps added classes, and drops what `adapt` has learnt.
 
         Args:
             labels: Each row's class, which only `per_class` needs. Unknown rows are left out.
+            groups: As for `fit_calibrate`. They must be other groups than those of `fit`.
             **data: Known rows that neither the classifier nor `fit` has seen.
 
         Example:
@@ -123,8 +170,8 @@ class Recognizer:
         """
         learnt = isinstance(self.model, Calibrated) and self.model.stages
         model, given = self._scoring(data, labels, afresh=not learnt)
-        self.model = calibrate(model, parsing.rows_for(model, given, labels))
-        return self
+        rows = parsing.with_groups(parsing.rows_for(model, given, labels), groups)
+        return self.become(calibrate(model, rows, groups is not None))
 
     def set_promise(self, **changes: Any) -> Self:
         """Change the promise. The new cut-off comes from the stored scores, so it needs no data.
@@ -136,8 +183,7 @@ class Recognizer:
             >>> recognizer.set_promise(false_rejection=0.02, confidence=None)
             <Recognizer, calibrated: auto, 6 classes, at most 2% false rejections on average>
         """
-        self.model = self.model.keeping(replace(self.model.promise, **changes))
-        return self
+        return self.become(self.model.keeping(replace(self.model.promise, **changes)))
 
     def decide(
         self,
@@ -326,8 +372,11 @@ class Recognizer:
 
     @property
     def false_rejection(self) -> float:
-        """The limit on the share of known inputs that are rejected."""
-        return self.model.promise.false_rejection
+        """The limit on the share of known inputs that are rejected.
+
+        It is higher than the one that was asked for if the rows were too few for that.
+        """
+        return self._promise.false_rejection
 
     @false_rejection.setter
     def false_rejection(self, value: float) -> None:
@@ -376,7 +425,7 @@ class Recognizer:
         state = {Settings: "new", Fitted: "fitted", Calibrated: "calibrated"}[type(self.model)]
         return (
             f"<Recognizer, {'adapted' if self.adaptation else state}: {scorer_name(self.scorer)}, "
-            f"{len(self.classes)} classes, {self.model.promise}>"
+            f"{len(self.classes)} classes, {self._promise}>"
         )
 
     # The rest serves the commands, the service and the adapters.
@@ -414,6 +463,18 @@ class Recognizer:
         """The rule for the `penalties` of `decide`, or a refusal if they cannot be used."""
         self._require_known_probability("penalties")
         return LeastRiskRule.of(penalties, self.classes)
+
+    @property
+    def _promise(self) -> Promise:
+        model = self.model
+        return model.calibration.promise if isinstance(model, Calibrated) else model.promise
+
+    def become(self, model: Settings) -> Self:
+        """Move to this state, and say so if its promise is weaker than the one asked for."""
+        if isinstance(model, Calibrated) and model.calibration.promise != model.promise:
+            warnings.warn(shortfall(model), CognizanceWarning, stacklevel=3)
+        self.model = model
+        return self
 
     def _parsed(self, data: Data, ids: Any = None) -> tuple[Calibrated, Dataset]:
         model = self.require_cutoff()

@@ -3,50 +3,102 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
 from cognizance.arrays import Index, Mask, Vector
 from cognizance.calibration.promise import Promise
-from cognizance.data.labels import Label
-from cognizance.errors import CognizanceWarning
+from cognizance.data.labels import Label, by_class
+from cognizance.errors import CognizanceError, CognizanceWarning
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
+
+Basis = Literal["held-out", "cross-validation"]
+
+LOWEST = -1e9
+"""The familiarity of a row that is always unknown, under every scorer."""
+_FLAT_SHARE = 0.95
 
 
 @stored("calibration")
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Held-out known rows' familiarity and classes, and the cut-off chosen from them.
+    """The familiarity of known rows under a model that did not see them, and the cut-off.
 
-    `noise` bounds how far rounding moves a score between one batch and another.
+    Attributes:
+        scores: Each row's familiarity.
+        y: Each row's class, if there were labels.
+        noise: A bound on how far rounding moves a score between one batch and another.
+        groups: A number that is the same for rows that count as one draw, if any do.
+        counts: Whether those are the user's "groups", or "rows" with their near copies.
+        basis: Whether the rows were held out, or scored by cross-validation.
+        promise: The promise that `cutoff` keeps, which may be weaker than the one asked for.
     """
 
     scores: Vector
     y: Index | None
     noise: float
+    groups: Index | None = None
+    counts: Literal["rows", "groups"] = "rows"
+    basis: Basis = "held-out"
     cutoff: float = math.nan
-    promise: Promise | None = None
+    promise: Promise = Promise()  # noqa: RUF009
 
-    def keeping(self, promise: Promise, classes: tuple[Label, ...]) -> "Calibration":
-        """The same rows, with the cut-off for `promise`."""
-        promise.require(len(self.scores), self.y, classes)
-        groups = [self.scores]
-        if promise.per_class and self.y is not None:
-            ends = np.cumsum(np.bincount(self.y))[:-1]
-            groups = np.split(self.scores[np.argsort(self.y)], ends)
-        # A row's true class is not known when it arrives, so it must pass for any of them.
-        cutoff = min(np.sort(scores)[promise.rank(len(scores)) - 1] for scores in groups)
-        return replace(self, cutoff=float(cutoff), promise=promise)
+    def keeping(self, promise: Promise, classes: tuple[Label, ...]) -> Self:
+        """The same rows, with the cut-off for `promise` or for the strongest that they support.
+
+        Too few held-out rows are refused instead, since the user chose how many to pass.
+        """
+        if self.basis == "held-out":
+            promise.require(len(self.scores), self.y, classes)
+        parts = [np.arange(len(self.scores))]
+        if promise.per_class:
+            parts = [] if self.y is None else list(by_class(self.y).values())
+            if len(parts) < len(classes):
+                raise CognizanceError("per_class needs labelled calibration rows of every class.")
+        promise = promise.supported_by(min(map(self.draws, parts)))
+        while True:
+            # A row's true class is not known when it arrives, so it must pass for any of them.
+            cutoff = min(self._cutoff(promise, rows) for rows in parts)
+            higher = math.floor(100 * promise.false_rejection + 1 + 1e-9) / 100
+            if cutoff != LOWEST or self.basis == "held-out" or higher >= 1:
+                return replace(self, cutoff=cutoff, promise=promise)
+            promise = replace(promise, false_rejection=higher)  # too many are always rejected
+
+    def draws(self, rows: Index | slice = slice(None)) -> int:
+        """How many independent draws these rows are."""
+        return len(self.scores[rows] if self.groups is None else np.unique(self.groups[rows]))
+
+    def _cutoff(self, promise: Promise, rows: Index) -> float:
+        scores, below = self._ranked(rows)
+        exact = self.basis == "held-out"
+        rank = (promise.rank if exact else promise.fractional_rank)(self.draws(rows))
+        score = scores[below[:-1].searchsorted(rank - 1 + 1e-9) - 1]
+        # Interpolating from a row that is always rejected would give a meaningless number.
+        return float(score if exact or score == LOWEST else np.interp(rank - 1, below[:-1], scores))
+
+    def _ranked(self, rows: Index | slice) -> tuple[Vector, Vector]:
+        """The scores in order, and the draws below each and in all. A group shares one draw."""
+        order = np.argsort(self.scores[rows])
+        weights = np.ones(len(order))
+        if self.groups is not None:
+            weights /= np.bincount(self.groups[rows])[self.groups[rows]]
+        return self.scores[rows][order], np.r_[0, np.cumsum(weights[order])]
 
     @lazy
-    def _sorted(self) -> Vector:
-        return np.sort(self.scores)
+    def _all_ranked(self) -> tuple[Vector, Vector]:
+        scores, below = self._ranked(slice(None))
+        return scores, (1 + below) / (1 + below[-1])
+
+    @lazy
+    def median(self) -> float:
+        return float(self._all_ranked[0][len(self.scores) // 2])
 
     @lazy
     def tolerance(self) -> float:
         """How far below the cut-off a score still ties with it."""
-        spread = abs(self._sorted[len(self.scores) // 2] - self.cutoff)
+        spread = abs(self.median - self.cutoff)
         return float(max(self.noise, 1e-5 * spread, 5e-7 * abs(self.cutoff)))
 
     def accepts(self, familiarity: Vector) -> Mask:
@@ -57,13 +109,13 @@ class Calibration:
         return np.abs(familiarity - (self.cutoff - self.tolerance)) < self.tolerance / 2
 
     def p_values(self, familiarity: Vector) -> Vector:
-        at_most = self._sorted.searchsorted(familiarity + self.noise, "right")
-        return (1 + at_most) / (1 + len(self.scores))
+        scores, shares = self._all_ranked
+        return shares[scores.searchsorted(familiarity + self.noise, "right")]
 
     def warn_if_flat(self) -> None:
-        middle = self._sorted[len(self.scores) // 2]
-        tied = np.mean(np.abs(self.scores - middle) <= max(self.noise, 5e-7 * abs(middle)))
-        if tied >= 0.95:
+        same = max(self.noise, 5e-7 * abs(self.median))
+        tied = np.mean(np.abs(self.scores - self.median) <= same)
+        if tied >= _FLAT_SHARE and self.draws() > 2:
             warnings.warn(
                 f"The score has one value on {tied:.0%} of the calibration rows, so it cannot "
                 "discriminate among them. The limit holds, but unknowns with that score are "

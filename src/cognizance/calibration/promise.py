@@ -6,15 +6,20 @@ it. That share exceeds `false_rejection` with probability P(Binomial(n, false_re
 
 import math
 from bisect import bisect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Self
 
 import numpy as np
 
 from cognizance.arrays import Index, Mask
+from cognizance.data import Dataset
 from cognizance.data.labels import Label, turns_in_class
 from cognizance.errors import CognizanceError
 from cognizance.modelfile import stored
+
+_SHARE_OF_RISK = 0.7
+"""Left-out scores depend on each other, so cross-validation spends only this much of the risk."""
 
 
 def percent(share: float) -> str:
@@ -64,6 +69,32 @@ class Promise:
         risk, limit = 1 - self.confidence, self.false_rejection
         return bisect(range(n_rows), risk, key=lambda below: bdtr(below, n_rows, limit)) or 1
 
+    def fractional_rank(self, n_rows: int) -> float:
+        """The place of the cut-off among left-out scores, which may lie between two of them.
+
+        This is Nyblom's interpolation ("Note on interpolated order statistics", 1992). It is close
+        for any smooth distribution, but not exact.
+        """
+        limit = self.false_rejection
+        if self.confidence is None:
+            return min(max(limit * (n_rows + 1), 1), n_rows)
+        from scipy.special import bdtr
+
+        risk = _SHARE_OF_RISK * (1 - self.confidence)
+        rank = replace(self, confidence=1 - risk).rank(n_rows)
+        here, above = bdtr([rank - 1, rank], n_rows, limit)
+        up, down = (n_rows - rank) * limit * (risk - here), rank * (1 - limit) * (above - risk)
+        return rank + float(up / (up + down) if up > 0 else 0)
+
+    def supported_by(self, n_rows: int) -> Self:
+        """This promise or, if it takes more rows, the one with the least limit that does not."""
+        if n_rows >= self.rows_needed:
+            return self
+        least = 1 - (1 - self.confidence) ** (1 / n_rows) if self.confidence else 1 / (n_rows + 1)
+        scale = 10 ** (1 - math.floor(math.log10(least)))
+        rounded = math.ceil(least * scale - 1e-9) / scale
+        return replace(self, false_rejection=rounded if rounded < 1 else least)
+
     def require(
         self, n_rows: int, y: Index | None, classes: tuple[Label, ...], tuning: int = 0
     ) -> None:
@@ -90,13 +121,21 @@ class Promise:
     def _or_raise(self, n_rows: int) -> str:
         if n_rows < 3:
             return ""
-        least = 1 - (1 - self.confidence) ** (1 / n_rows) if self.confidence else 1 / (n_rows + 1)
-        scale = 10 ** (1 - math.floor(math.log10(least)))
-        least = math.ceil(least * scale) / scale
-        return f", or raise false_rejection to {least:g}" if least < 1 else ""
+        return f", or raise false_rejection to {self.supported_by(n_rows).false_rejection:g}"
 
-    def spare(self, n_rows: int, y: Index | None, wanted: int) -> Mask:
-        """Up to `wanted` of the first rows, leaving enough of the others to keep the promise."""
-        groups = y if self.per_class and y is not None else np.zeros(n_rows, np.intp)
-        surplus = turns_in_class(groups) < np.bincount(groups)[groups] - self.rows_needed
-        return surplus & (np.cumsum(surplus) <= wanted)
+    def spare(self, rows: Dataset, wanted: int, least: int = 0) -> Mask:
+        """About `wanted` of the first rows, leaving enough of the others to keep the promise.
+
+        A group is taken whole or not at all, and only for `least` rows if too few would be left.
+        """
+        y = rows.index if self.per_class else np.zeros(len(rows), np.intp)
+        group = np.arange(len(rows)) if rows.groups is None else rows.groups
+        # Each group counts as one draw for each class that it has rows of.
+        _, first, draw = np.unique(np.c_[group, y], True, True, axis=0)
+        order = np.argsort(first)
+        turn = np.empty_like(order)
+        turn[order] = turns_in_class(y[first[order]])
+        needed = turn >= np.bincount(y[first])[y[first]] - self.rows_needed
+        surplus = ~np.isin(group, group[needed[draw.ravel()]])
+        taken = surplus & (np.cumsum(surplus) <= wanted)
+        return np.isin(group, group[taken if taken.sum() >= least else slice(least)])

@@ -13,6 +13,11 @@ from cognizance.wording import counted
 if TYPE_CHECKING:
     from cognizance.tables import ColumnOptions
 
+_PROVISIONAL = (
+    "The limit is provisional until real traffic has been reviewed: other people's inputs differ "
+    "from these, and more of them may be rejected."
+)
+
 
 @options.with_columns
 def command(
@@ -26,7 +31,7 @@ def command(
         typer.Option(
             metavar="FILE",
             help="Known rows that the classifier never saw. Required when it is your own.",
-            show_default="a fifth of TRAIN",
+            show_default="cross-validation on TRAIN",
         ),
     ] = None,
     head: Annotated[
@@ -93,3 +98,5 @@ def command(
     fitted = f", fitted on {counted(facts['training_rows'], 'row')}" if train else ""
     say(f"Wrote {output}: {counted(len(facts['classes']), 'class')}{fitted}.")
     say(facts["promise"])
+    if facts["validation"]:
+        say(f"{facts['validation']['summary']} {_PROVISIONAL}".strip())

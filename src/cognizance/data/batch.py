@@ -9,12 +9,13 @@ import numpy as np
 from cognizance.arrays import Index, Mask, Matrix, Vector
 from cognizance.data.head import Head
 from cognizance.errors import CognizanceError
-from cognizance.kernels.rows import norms, unit
+from cognizance.kernels.rows import FARTHEST, norms, unit
 from cognizance.kernels.softmax import TopLogit, summarize
 from cognizance.lazy import lazy
 
 T = TypeVar("T")
 
+_LINEAR_GAP = 30.0  # a logit's gap to the top one counts in full up to this, then by its logarithm
 CERTAIN = 750.0
 """The margin of a row whose other classes have probability zero; exp(-750) is zero in float64."""
 
@@ -91,7 +92,7 @@ class Batch(Memo):
         if self._logits is None:
             raise CognizanceError("These rows have no logits.")
         source = self._logits
-        return source if isinstance(source, np.ndarray) else source.logits(self.embeddings)
+        return source if isinstance(source, np.ndarray) else source.logits_of(self)
 
     @lazy
     def _summary(self) -> TopLogit:
@@ -139,3 +140,13 @@ class Batch(Memo):
         shifted: Matrix = np.exp(self.logits - self.top_logit[:, None])
         shifted /= shifted.sum(1, keepdims=True)
         return shifted
+
+
+def features(batch: Batch, embedded: bool) -> Matrix:
+    """The embeddings, or else the logits in a form that probabilities give too."""
+    if embedded:
+        return batch.embeddings
+    gaps: Matrix = np.minimum(batch.top_logit[:, None] - batch.logits, FARTHEST)
+    # A class that is masked, or all but ruled out, must not drown out the others.
+    gaps = np.minimum(gaps, _LINEAR_GAP) + np.log1p(np.maximum(gaps - _LINEAR_GAP, 0))
+    return np.asarray(gaps - gaps.mean(1, keepdims=True))

@@ -55,6 +55,7 @@ class Dataset(Memo):
             word that the encoder knows.
         truncated: Texts that were longer than the encoder reads.
         problems: The rows that are already known to be invalid.
+        unknown_examples: Beside known training rows, the embeddings of rows marked unknown.
         raw: The texts or images, which are never saved.
     """
 
@@ -69,6 +70,7 @@ class Dataset(Memo):
     always_unknown: Mask | None = None
     truncated: Mask | None = None
     problems: Problems = field(default_factory=dict)
+    unknown_examples: Matrix | None = None
     raw: RawInput | None = None
 
     def __len__(self) -> int:
@@ -118,6 +120,12 @@ class Dataset(Memo):
     def with_arrays(self, **arrays: Array) -> Self:
         return replace(self, arrays=self.arrays | arrays)
 
+    def with_head(self, head: Head | None) -> Self:
+        """The same rows under another head, still sharing what has been worked out about them."""
+        result = replace(self, head=head)
+        vars(result)["_results"] = self._results
+        return result
+
     def take(self, chosen: Any) -> Self:
         """A copy of the rows at these positions, or under this mask or slice."""
         positions = isinstance(chosen, np.ndarray) and chosen.dtype.kind == "i"
@@ -140,16 +148,17 @@ class Dataset(Memo):
 
     def to_store(self, chosen: Any) -> Self:
         """A copy of some rows for a model to keep, without their ids, texts or images."""
-        return replace(self, ids=None, truncated=None, raw=None).take(chosen)
+        return replace(self, ids=None, truncated=None, unknown_examples=None, raw=None).take(chosen)
 
     def joined(self, *others: Self) -> Self:
         """These stored rows followed by others with the same arrays."""
         parts = [self, *others]
+        groups: list[Any] = [part.groups for part in parts]
         return replace(
             self,
             arrays={n: np.concatenate([part.arrays[n] for part in parts]) for n in self.arrays},
             y=np.concatenate([part.index for part in parts]),
-            groups=None,
+            groups=None if any(g is None for g in groups) else np.concatenate(groups),
             always_unknown=~np.concatenate([part.scored for part in parts]),
         )
 

@@ -17,7 +17,8 @@ class Head(Protocol):
     @property
     def n_classes(self) -> int: ...
 
-    def logits(self, embeddings: Matrix) -> Matrix: ...
+    def logits_of(self, batch: Any) -> Matrix:
+        """The logits of a `Batch`."""
 
 
 @stored("linear_head")
@@ -41,6 +42,9 @@ class LinearHead:
     def centred(self, centre: Vector, spread: Vector) -> Self:
         """The same layer, for rows with these column means and deviations."""
         return replace(self, centre=centre, spread=spread)
+
+    def logits_of(self, batch: Any) -> Matrix:
+        return self.logits(batch.embeddings)
 
     def logits(self, embeddings: Matrix) -> Matrix:
         weight, bias = self._standardized

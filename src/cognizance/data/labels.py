@@ -248,3 +248,10 @@ def turns_in_class(y: Index) -> Index:
     turns = np.empty_like(order)
     turns[order] = np.arange(len(order)) - np.searchsorted(y[order], y[order])
     return turns
+
+
+def by_class(y: Index) -> dict[int, Index]:
+    """The positions of each class's rows, in order."""
+    order = np.argsort(y, kind="stable")
+    labels, starts = np.unique(y[order], return_index=True)
+    return dict(zip(labels.tolist(), np.split(order, starts[1:]), strict=True))

@@ -34,7 +34,7 @@ class Candidate(NamedTuple):
 
     `unknowns_missed` is taken where exactly the limit of the known test rows is rejected, which
     puts all scorers on one footing. The `served_` rates use a cut-off from the calibration rows,
-    and are `None` for a part of a scorer.
+    and are `None` for a part of a scorer, and for rivals of a cross-validated recognizer.
     """
 
     scorer: str
@@ -69,7 +69,7 @@ class Trial:
         self, name: str, fitted_on: str | None, values: Vector, accepted: Mask | None = None
     ) -> Candidate:
         known, unknown = np.sort(values[self.known]), np.sort(values[~self.known])
-        missed = ranking.missed_at(known, unknown, self.model.promise.false_rejection)
+        missed = ranking.missed_at(known, unknown, self.model.calibration.promise.false_rejection)
         auroc = ranking.areas(known, unknown, known[:0]).auroc
         served = []
         if accepted is not None:
@@ -94,7 +94,7 @@ def compare(trial: Trial, training: Dataset | None, calibration_reused: bool) ->
             )
     ranked, refused = list(_in_use(trial)), {}
     for name, recipe in SCORERS.items():
-        scorer = built(recipe(), trial.rows)
+        scorer = built(recipe(), trial.rows if training is None else training)
         # Fitted on the same sample as its rivals, the scorer in use is their yardstick.
         if model.recipe == recipe() and not (learns(scorer) and source == SAMPLE):
             continue
@@ -112,7 +112,7 @@ def compare(trial: Trial, training: Dataset | None, calibration_reused: bool) ->
         except CognizanceError as error:
             refused[name] = str(error)
     ranked.sort(key=lambda one: (one.unknowns_missed, -one.auroc))
-    return Comparison(model.promise.false_rejection, ranked, refused, note)
+    return Comparison(model.calibration.promise.false_rejection, ranked, refused, note)
 
 
 def _in_use(trial: Trial) -> Iterator[Candidate]:
@@ -129,13 +129,16 @@ def _in_use(trial: Trial) -> Iterator[Candidate]:
 
 def _rival(trial: Trial, scorer: Scorer, source: str | None) -> Candidate:
     model, held = trial.model, trial.model.held_out
+    if model.calibration.basis != "held-out":  # its calibration rows are training rows
+        return trial.candidate(scorer_name(scorer), source, _scores(model, scorer, trial.rows))
+    held = replace(held, arrays={n: a for n, a in held.arrays.items() if n != "familiarity"})
     if isinstance(scorer, Tuned) and len(model.set_aside):
         scorer = scorer.tune(model.set_aside.as_batch())
     else:
         scorer, taken = tuned(model, scorer, held)
         held = held.where(~taken)
     values, accepted = _scores(model, scorer, trial.rows), None
-    calibration = Calibration(_scores(model, scorer, held), held.y, 0.0)
+    calibration = Calibration(_scores(model, scorer, held), held.y, 0.0, held.groups)
     # The stored rows may be too few for the promise, which the ranking does not need.
     with suppress(CognizanceError):
         accepted = calibration.keeping(model.promise, model.promised_classes(held.y)).accepts(
@@ -145,7 +148,7 @@ def _rival(trial: Trial, scorer: Scorer, source: str | None) -> Candidate:
 
 
 def _scores(model: Calibrated, scorer: Scorer, rows: Dataset) -> Vector:
-    return scores(replace(model, scorer=scorer, stages=()), rows)
+    return scores(replace(model, scorer=scorer, repeats=None, stages=()), rows)
 
 
 def training_of(model: Calibrated, rows: Dataset, test: Dataset) -> Dataset:
@@ -160,7 +163,7 @@ def training_of(model: Calibrated, rows: Dataset, test: Dataset) -> Dataset:
     prints = Fingerprints.of(rows)
     if reuse.among(prints, test):
         raise CognizanceError(TRAINED_ON)
-    if not reuse.among(prints, model.held_out):
+    if model.calibration.basis != "held-out" or not reuse.among(prints, model.held_out):
         return rows
     # `cognizance fit` takes its calibration rows from the training file.
     held = np.concatenate([prints.nearest(part) for part in (model.held_out, model.set_aside)])

@@ -36,7 +36,7 @@ class Check(NamedTuple):
 
 def check(model: Calibrated, counts: Counts) -> Check:
     """The promise covers an added class only once it is among the calibration rows."""
-    promise, calibration = model.promise, model.calibration
+    promise, calibration = model.calibration.promise, model.calibration
     classes = list(model.promised_classes(calibration.y))
     rejected, rows = counts.rejected[: len(classes)], counts.rows[: len(classes)]
     if not rows.any():
@@ -58,7 +58,7 @@ def check(model: Calibrated, counts: Counts) -> Check:
             f"{found}. That spans the limit of {percent(limit)}: these rows neither contradict "
             "the promise nor prove it.",
         )
-    cause = _cause(_chance(promise, len(calibration.scores), count, total))
+    cause = _cause(_chance(promise, calibration.draws(), count, total))
     return Check("exceeded", f"{found}, above the limit of {percent(limit)}. {cause}")
 
 
@@ -75,7 +75,7 @@ def _check_each(
     if len(above):
         assert calibration.y is not None
         names, worst = tuple(classes[at] for at in above), above[0]
-        n_rows = int(np.count_nonzero(calibration.y == worst))
+        n_rows = calibration.draws(np.flatnonzero(calibration.y == worst))
         cause = _cause(tested * _chance(promise, n_rows, rejected[worst], rows[worst]))
         return Check(
             "exceeded",
@@ -136,10 +136,12 @@ def trade_off(model: Calibrated, outcomes: Outcomes) -> list[Step]:
     steps = []
     known, unknown, misclassified = outcomes.scores
     n, m = len(known), len(unknown)
-    for limit in sorted({*LIMITS, model.promise.false_rejection}):
+    for limit in sorted({*LIMITS, model.calibration.promise.false_rejection}):
         try:
             other = model.keeping(replace(model.promise, false_rejection=limit)).calibration
         except CognizanceError:
+            continue
+        if other.promise.false_rejection != limit:
             continue
         kept, missed, wrong = (
             np.count_nonzero(other.accepts(scores)) for scores in (known, unknown, misclassified)

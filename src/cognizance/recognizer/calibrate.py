@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cognizance.arrays import Mask, Vector
-from cognizance.calibration import Calibration
+from cognizance.arrays import Mask
+from cognizance.calibration import LOWEST, Calibration
+from cognizance.calibration.cutoff import Basis
 from cognizance.data import Dataset
 from cognizance.data.class_order import refuse_top_confidence
 from cognizance.data.labels import UNKNOWN
@@ -23,8 +24,11 @@ _PROBES = 32
 _NOISE_PROBES, _NOISE_MARGIN = 16, 16
 
 
-def calibrate(model: Fitted, rows: Dataset) -> Calibrated:
-    """Tune the scorer on some of the known rows, and set the cut-off on the others."""
+def calibrate(model: Fitted, rows: Dataset, grouped: bool = False) -> Calibrated:
+    """Tune the scorer on some of the known rows, and set the cut-off on the others.
+
+    `grouped` says that the rows' groups are the user's, and not only their near copies.
+    """
     rows.check()  # before dropping any, so that a refusal names the row as the user counts it
     usable = np.ones(len(rows), bool) if rows.y is None else rows.y != UNKNOWN
     stages, dropped = [], False
@@ -36,20 +40,22 @@ def calibrate(model: Fitted, rows: Dataset) -> Calibrated:
             usable &= ~seen
     account = rows.account(learnt_from=~usable)
     model = replace(model, accounts=model.accounts | {"calibrate": account})
-    rows = rows.take(np.flatnonzero(usable)[np.random.default_rng(0).permutation(usable.sum())])
+    order = np.flatnonzero(usable)[np.random.default_rng(0).permutation(usable.sum())]
+    if rows.groups is not None:  # a group's rows stand together, so that few groups are divided
+        turn = np.random.default_rng(0).permutation(rows.groups.max(initial=0) + 1)
+        order = order[np.argsort(turn[rows.groups[order]], kind="stable")]
+    rows = rows.take(order)
     _refuse_training_rows(model, rows)
     model.check_class_order(rows)
     refuse_top_confidence(rows)
 
     scorer, tuning = tuned(model, model.scorer, rows)
     held_out = rows.where(~tuning)
-    uncut = Calibrated(
-        **model.fields_of(Fitted) | {"scorer": scorer},
-        calibration=Calibration(np.zeros(0), None, 0.0),
-        held_out=held_out,
+    uncut = replace(
+        without_cutoff(model, held_out, "held-out", grouped),
+        scorer=scorer,
         set_aside=rows.to_store(tuning),
         tuning_rows=int(tuning.sum()),
-        probes=held_out,
         stages=tuple(stages),
     )
     result = with_cutoff(uncut, held_out)
@@ -67,19 +73,47 @@ def tuned(model: Fitted, scorer: Any, rows: Dataset) -> tuple[Any, Mask]:
     """The scorer, scaled on some of these shuffled rows, and the rows that it took."""
     least, wanted = scorer.tuning_rows(len(rows)) if isinstance(scorer, Tuned) else (0, 0)
     model.promise.require(len(rows), rows.y, model.promised_classes(rows.y), least)
-    taken = model.promise.spare(len(rows), rows.y, max(least, wanted))
+    taken = model.promise.spare(rows, max(least, wanted), least)
     return scorer.tune(rows.take(taken).as_batch()) if isinstance(scorer, Tuned) else scorer, taken
+
+
+def without_cutoff(model: Fitted, rows: Dataset, basis: Basis, grouped: bool) -> Calibrated:
+    """What `with_cutoff` starts from."""
+    return Calibrated(
+        **model.fields_of(Fitted),
+        calibration=Calibration(
+            np.zeros(0), None, 0.0, None, "groups" if grouped else "rows", basis
+        ),
+        held_out=rows,
+        set_aside=rows.to_store(slice(0)),
+        tuning_rows=0,
+        probes=rows,
+    )
 
 
 def with_cutoff(model: Calibrated, rows: Dataset) -> Calibrated:
     """The model with its cut-off set on these rows, which are shuffled and did not shape it."""
     familiarity = scores(model, rows)
-    calibration = Calibration(familiarity, rows.y, _noise(model, rows, familiarity))
-    probes = rows.to_store(slice(_PROBES)).with_arrays(expected=familiarity[:_PROBES])
-    model = replace(model, calibration=calibration, held_out=stored_part(rows), probes=probes)
-    model = model.keeping(model.promise)
+    ranked = np.argsort(familiarity)[np.sum(familiarity == LOWEST) :]
+    start = int(model.promise.false_rejection * max(len(ranked) - _PROBES, 0))
+    probes = _probes(model, rows.to_store(ranked[start : start + _PROBES]))
+    model = replace(model, held_out=stored_part(rows), probes=probes).probed()
+    calibration = replace(
+        model.calibration, scores=familiarity, y=rows.y, groups=rows.groups, noise=_noise(model)
+    )
+    model = replace(model, calibration=calibration).keeping(model.promise)
     model.calibration.warn_if_flat()
     return model
+
+
+def _probes(model: Calibrated, rows: Dataset) -> Dataset:
+    """Rows like these, which lie near the cut-off, that the model has not seen."""
+    arrays = {name: rows.arrays[name] for name in rows.arrays.keys() - {"familiarity"}}
+    if model.calibration.basis == "cross-validation" and rows.has_embeddings:
+        # A training row's distance to itself is all rounding, unlike that of any row to come.
+        halves = rows.embeddings / 2
+        arrays["embeddings"] = halves + np.roll(halves, 1, 0)
+    return replace(rows, arrays=dict(sorted(arrays.items())))
 
 
 def _refuse_training_rows(model: Fitted, rows: Dataset) -> None:
@@ -92,14 +126,11 @@ def _refuse_training_rows(model: Fitted, rows: Dataset) -> None:
         )
 
 
-def _noise(model: Calibrated, rows: Dataset, familiarity: Vector) -> float:
-    """How far rounding moves a score between batches, measured near the cut-off, with a margin."""
-    ranked = np.flatnonzero(rows.scored)[np.argsort(familiarity[rows.scored])]
-    start = int(model.promise.false_rejection * max(len(ranked) - _NOISE_PROBES, 0))
-    chosen = ranked[start : start + _NOISE_PROBES]
-    if not len(chosen):
+def _noise(model: Calibrated) -> float:
+    """How far rounding moves the score of the probes between batches, with a wide margin."""
+    probes = model.probes[:_NOISE_PROBES]
+    if not len(probes):
         return 0.0
-    probes = rows.to_store(chosen)
-    probes = model.encoder.with_rounding_noise(probes) if model.encoder else probes
-    (again,) = one_by_one(probes, range(len(probes)), lambda batch: [model.familiarity(batch)])
-    return _NOISE_MARGIN * float(np.abs(again - familiarity[chosen]).max())
+    moved = model.encoder.with_rounding_noise(probes) if model.encoder else probes
+    (again,) = one_by_one(moved, range(len(probes)), lambda batch: [model.familiarity(batch)])
+    return _NOISE_MARGIN * float(np.abs(again - probes.arrays["expected"]).max())

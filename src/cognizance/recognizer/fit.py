@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from cognizance.arrays import Mask
 from cognizance.data import Dataset, LinearHead
 from cognizance.data.copies import Fingerprints
 from cognizance.data.labels import UNKNOWN
 from cognizance.errors import CognizanceError
 from cognizance.head_training import train_head
+from cognizance.kernel_head import KernelFit
 from cognizance.recognizer.model import Examples, Fitted
-from cognizance.scorers.protocol import fitted, require
-from cognizance.span import require_size
+from cognizance.scorers.combining import leaves
+from cognizance.scorers.protocol import built, fitted, require
 
 _STORED_VALUES = 1 << 24
 """Rows are stored for later learning, up to this many numbers of each kind of row."""
@@ -21,34 +23,46 @@ _SAMPLE_PER_CLASS = 10
 
 def fit(model: Fitted, rows: Dataset) -> Fitted:
     """Fit the head, if it is not the user's, and the scorer. `model` gives settings and layout."""
-    if rows.has_embeddings:
-        require_size(*rows.embeddings.shape)
     rows.check()  # before dropping any, so that a refusal names the row as the user counts it
+    rows = replace(rows, ids=np.arange(len(rows)) if rows.ids is None else rows.ids, raw=None)
+    model = replace(model, accounts={"fit": rows.account(always_unknown=~rows.scored)})
+    return fit_known(model, rows.where(known_rows(rows)))
+
+
+def known_rows(rows: Dataset) -> Mask:
+    """The rows to train on, or a refusal if there are none."""
     known = rows.scored if rows.y is None else rows.scored & (rows.y != UNKNOWN)
     if not known.any():
         raise CognizanceError("There are no known training rows. Pass rows that have a label.")
-    ids = (np.arange(len(rows)) if rows.ids is None else rows.ids)[known]
-    training = replace(rows, ids=None, raw=None).where(known)
+    return known
 
-    fingerprints = Fingerprints.of(training)
+
+def fit_known(model: Fitted, training: Dataset) -> Fitted:
+    """`fit`, for rows that are valid and known, and have ids."""
+    fingerprints, scorer = Fingerprints.of(training), built(model.recipe, training)
     if model.trained_head:
-        training = replace(training, head=train_head(training))
+        # Parts that leave rows out in closed form rest on the kernel head, and need no other.
+        few_rows = all(hasattr(leaf, "left_out") for leaf in leaves(scorer))
+        training = training.with_head(
+            KernelFit.of(training).head if few_rows else train_head(training)
+        )
     elif isinstance(training.head, LinearHead):
-        head = training.head.centred(fingerprints.centre, fingerprints.spread)
-        training = replace(training, head=head)
+        training = training.with_head(
+            training.head.centred(fingerprints.centre, fingerprints.spread)
+        )
     model.check_class_order(training)
     if training.y is None:
         training = replace(training, y=training.values(lambda batch: batch.best))
 
-    require(model.recipe, training)
+    require(scorer, training)
     wanted = min(_SAMPLE_PER_CLASS * training.n_classes, _STORED_VALUES // 2 // training.width)
     sample = training.to_store(training.sample(max(wanted, _STORED_ROWS)))
+    assert training.ids is not None
     return replace(
         model,
-        scorer=fitted(model.recipe, training),
+        scorer=fitted(scorer, training),
         head=training.head,
-        examples=Examples(ids, training.index, fingerprints, sample),
-        accounts={"fit": rows.account(always_unknown=~rows.scored)},
+        examples=Examples(training.ids, training.index, fingerprints, sample),
     )
 
 

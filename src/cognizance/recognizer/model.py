@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from cognizance.arrays import Array, Index, Mask, Matrix, Vector
-from cognizance.calibration import Calibration, Promise
+from cognizance.calibration import LOWEST, Calibration, Promise
 from cognizance.data import Batch, Dataset, Head
 from cognizance.data.class_order import check_class_order
 from cognizance.data.copies import Fingerprints
@@ -18,10 +18,9 @@ from cognizance.errors import CognizanceError, OptionError
 from cognizance.kernels.rows import require_shape
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
+from cognizance.recognizer.repeats import Repeats
+from cognizance.recognizer.validation import Validation
 from cognizance.scorers.protocol import Scorer, familiarity
-
-LOWEST = -1e9
-"""The familiarity of a row that is always unknown, under every scorer."""
 
 
 class Outputs(NamedTuple):
@@ -116,6 +115,7 @@ class Fitted(Settings):
     head: Head | None = None
     trained_head: bool = False
     examples: Examples | None = None
+    repeats: Repeats | None = None
     accounts: dict[str, dict[str, int]] = field(default_factory=dict)
     """What became of the rows that each step was given, as `Dataset.account` counts them."""
 
@@ -129,9 +129,11 @@ class Fitted(Settings):
             check_class_order(rows, len(self.layout.classes), bool(self.named_classes))
 
     def base_familiarity(self, batch: Batch) -> Vector:
-        """The scorer's own result."""
-        stored = batch.stored_familiarity
-        return familiarity(self.scorer, batch) if stored is None else stored
+        """The familiarity before any stage."""
+        if batch.stored_familiarity is not None:
+            return batch.stored_familiarity
+        scores = familiarity(self.scorer, batch)
+        return self.repeats.raised(batch, scores) if self.repeats else scores
 
     def familiarity(self, batch: Batch) -> Vector:
         """What the cut-off applies to."""
@@ -150,12 +152,13 @@ class Calibrated(Fitted):
 
     Attributes:
         calibration: The scores that set the cut-off.
-        held_out: The rows behind those scores, or a random part of very many. Nothing may be
-            fitted on them.
+        held_out: The rows behind those scores, or a random part of very many. No stage may be
+            fitted on them. After cross-validation they are training rows, with stored scores.
         set_aside: Calibration rows that shaped the score, and so do not set the cut-off.
         tuning_rows: How many rows the scorer took for its scales.
         probes: A few rows with their `expected` familiarity, which `load` checks.
         stages: What was learnt since, in the order in which it applies.
+        validation: What `fit_calibrate` measured.
     """
 
     calibration: Calibration
@@ -164,6 +167,7 @@ class Calibrated(Fitted):
     tuning_rows: int
     probes: Dataset
     stages: tuple[Stage, ...] = ()
+    validation: Validation | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -189,6 +193,11 @@ class Calibrated(Fitted):
     @lazy
     def class_array(self) -> Array:
         return as_array(self.classes)
+
+    def probed(self) -> Self:
+        """The model with the `expected` familiarity of its probes brought up to date."""
+        expected = self.probes.values(self.familiarity)
+        return replace(self, probes=self.probes.with_arrays(expected=expected))
 
     def keeping(self, promise: Promise) -> Self:
         classes = self.promised_classes(self.calibration.y)

@@ -19,7 +19,7 @@ from cognizance.data.labels import (
     positions_of,
 )
 from cognizance.data.layout import SCORE_ARGUMENTS, Layout
-from cognizance.data.numbers import Numbers, numbers
+from cognizance.data.numbers import Numbers, is_missing, numbers
 from cognizance.data.score_kinds import SILENT
 from cognizance.encoders import Encoder
 from cognizance.encoders.raw import KINDS
@@ -28,6 +28,10 @@ from cognizance.recognizer.model import Fitted, Settings
 from cognizance.scorers import Auto
 from cognizance.scorers.combining import learns
 from cognizance.scorers.protocol import built, require, scorer_name
+from cognizance.span import require_size
+
+ON_TOPIC = "known"
+"""The one class of rows that came without labels."""
 
 M = TypeVar("M", bound=Settings)
 
@@ -84,9 +88,17 @@ def rows_for(
 
 
 def training_rows(
-    model: Settings, data: Mapping[str, Any], labels: Any, head: Any = None, ids: Any = None
+    model: Settings,
+    data: Mapping[str, Any],
+    labels: Any,
+    head: Any = None,
+    ids: Any = None,
+    one_class: bool = False,
 ) -> tuple[Fitted, Dataset]:
-    """The rows for `fit`, and a model that has their layout but has learnt nothing from them."""
+    """The rows for `fit`, and a model that has their layout but has learnt nothing from them.
+
+    With `one_class`, rows without labels or a classifier are all of one class.
+    """
     settings, data = _first_use(Settings(**model.fields_of(Settings)), data)
     arrays, raw = _arrays(data), _raw(data)
     if head is None and raw is not None:
@@ -96,12 +108,16 @@ def training_rows(
             raise CognizanceError("A head computes logits from embeddings. Pass embeddings= too.")
         head = read_head(head, width_of(arrays["embeddings"], "embeddings"))
     trains = head is None and not arrays.keys() & SCORE_ARGUMENTS
+    if trains and labels is None and one_class and len(settings.classes) <= 1:
+        labels = [*settings.classes, ON_TOPIC][:1] * len(arrays["embeddings"].values)
     if trains and labels is None:
         raise CognizanceError(
             "Pass labels= to train a classifier, or the head= or logits= of yours."
         )
     labels = None if labels is None else cells(labels, "labels")
     layout = _layout(settings, arrays, settings.named_classes, labels, head)
+    if layout.embeddings:
+        require_size(len(arrays["embeddings"].values), layout.embeddings.width)
     fields = settings.fields_of(Settings)
     fitted = Fitted(**fields, layout=layout, scorer=settings.recipe, trained_head=trains)
     return fitted, _completed(layout.match(arrays, head), data, fitted, labels, ids)
@@ -132,6 +148,19 @@ def without_training(
     layout = _layout(settings, arrays, classes, labels)
     scorer = built(recipe, layout.match(arrays, None))
     return Fitted(**settings.fields_of(Settings), layout=layout, scorer=scorer), dict(data)
+
+
+def with_groups(rows: Dataset, groups: Any) -> Dataset:
+    """The rows with a number for each of the user's groups, if there are any."""
+    if groups is None:
+        return rows
+    names = cells(groups, "groups", len(rows))
+    if missing := [row for row, name in enumerate(names) if is_missing(name)]:
+        raise CognizanceError(
+            f"Row {missing[0]} has no group ({len(missing):,} rows lack one). Give every row its "
+            "group; a row that belongs with no other can have a group of its own."
+        )
+    return replace(rows, groups=np.unique(list(map(appearance, names)), return_inverse=True)[1])
 
 
 def _layout(

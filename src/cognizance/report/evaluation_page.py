@@ -41,7 +41,9 @@ def render(result: Assessment) -> str:
         scores=scores.figure,
         curve=curve and curve.figure,
         steps=[_shown(step, scores, curve) for step in steps],
-        start=[step.false_rejection for step in steps].index(result.model.promise.false_rejection),
+        start=[step.false_rejection for step in steps].index(
+            result.calibration.promise.false_rejection
+        ),
         classes=[*classes[:MOST_CLASSES], unknown],
         previews=_previews(result),
     )

@@ -58,7 +58,7 @@ def summary(result: Assessment) -> str:
     paragraphs = [
         _wrapped(
             f"The scorer {scorer_name(model.scorer)} on {result.known_rows:,} known and "
-            f"{result.unknown_rows:,} unknown rows, promising {model.promise}."
+            f"{result.unknown_rows:,} unknown rows, promising {model.calibration.promise}."
         ),
         _wrapped(f"{VERDICTS[check.verdict]}. {check.reason}"),
         _table(

@@ -6,13 +6,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cognizance.data import Dataset, Needs
+from cognizance.data.splits import Splits
+from cognizance.kernel_head import KernelHead, suits
 from cognizance.modelfile import stored
 from cognizance.scorers.combining import Scaled, SoftMin
+from cognizance.scorers.few_rows import NearestExample, ShrunkClassFit, Vote
 from cognizance.scorers.logits import Cognizance, Confidence, LogEntropy, MaxLogit
 from cognizance.scorers.references import MOST_REFERENCES
 from cognizance.scorers.space import ClassFit, Distance, RelativeDistance
+from cognizance.scorers.unknown_examples import UnknownExamples
 
 _WEIGHTS = {"relative_distance": 0.5, "class_fit": 0.5, "cognizance": 0.5}
+_MANY_ROWS = 2000
+"""Up to this many rows, the constants for few rows slide towards those for many."""
 
 
 @stored("auto")
@@ -22,7 +28,8 @@ class Auto:
 
     With embeddings the parts are `distance`, `relative_distance` and `class_fit`; without them,
     `entropy`. Raw logits add `cognizance`, the paper's Eq. 5. With one sigmoid for each class,
-    `max_logit` takes the place of those two.
+    `max_logit` takes the place of those two. Where the head is trained on a few thousand rows or
+    fewer, it is a kernel ridge, and the parts are `vote`, `distance` and `class_fit`.
 
     Args:
         most_rows: More training rows than this are merged into that many points.
@@ -44,12 +51,14 @@ class Auto:
 
     def build(self, rows: Dataset) -> SoftMin:
         """The scorer, not yet fitted, for rows like these."""
+        untrained = rows.head is None and rows.logits is None and len(rows) <= self.most_rows
+        if isinstance(rows.head, KernelHead) or (untrained and suits(rows)):
+            return self._for_few_rows(rows)
         parts: dict[str, Any] = {"entropy": Scaled(LogEntropy())}
         if rows.has_embeddings:
-            parts = {
-                part.name: Scaled(part(self.most_rows))
-                for part in (Distance, RelativeDistance, ClassFit)
-            }
+            kinds: list[Any] = [Distance, RelativeDistance, ClassFit]
+            kinds += [UnknownExamples] * (rows.unknown_examples is not None)
+            parts = {part.name: Scaled(part(self.most_rows)) for part in kinds}
         if rows.sigmoid:
             # Entropy would see only the ratios of sigmoids, not how strongly any fires.
             top = {"max_logit": Scaled(MaxLogit())}
@@ -69,3 +78,15 @@ class Auto:
             "max_softmax": Scaled(Confidence(), least_spread=1e-5, lowest=undecided),
         }
         return SoftMin(both, name="auto with max_softmax")
+
+    def _for_few_rows(self, rows: Dataset) -> SoftMin:
+        many = min(len(Splits.of(rows).distinct) / _MANY_ROWS, 1)
+        several = len(np.unique(rows.index)) > 1
+        parts: dict[str, Any] = {"distance": Scaled(NearestExample(power=many / 2))}
+        weights = {}
+        # One class has no vote to lose, unless examples of unknowns stand against it.
+        if several or rows.unknown_examples is not None:
+            parts["vote"], weights["vote"] = Scaled(Vote()), 1 - many / 2
+        if several:
+            parts["class_fit"], weights["class_fit"] = Scaled(ShrunkClassFit(2 - many)), 0.5
+        return SoftMin(parts, weights, self.name)

@@ -20,7 +20,7 @@ from cognizance.scorers.protocol import (
     fitted,
     learned,
     scorer_name,
-    training_batch,
+    training_scores,
 )
 
 _FEWEST_TO_SCALE, _FEWEST_TO_CORRECT, _MOST_TUNING_ROWS = 5, 10, 200
@@ -97,7 +97,7 @@ class Scaled:
     def fit(self, training: Dataset) -> Self:
         scorer = fitted(self.scorer, training)
         # Without embeddings, the training rows tell only how well they were learnt by heart.
-        scale = self._scale(scorer, training_batch(training)) if training.has_embeddings else None
+        scale = self._scale(training_scores(scorer, training)) if training.has_embeddings else None
         return replace(self, scorer=scorer, trained=scale, scale=scale)
 
     def tuning_rows(self, n_rows: int) -> tuple[int, int]:
@@ -110,7 +110,7 @@ class Scaled:
         scorer = self.scorer.tune(batch) if isinstance(self.scorer, Tuned) else self.scorer
         scale = self.trained
         if scale is None or len(batch) >= _FEWEST_TO_CORRECT:
-            fresh = self._scale(scorer, batch)
+            fresh = self._scale(familiarity(scorer, batch))
             scale = fresh if scale is None else scale.corrected(fresh, len(batch))
         return replace(self, scorer=scorer, scale=scale)
 
@@ -122,8 +122,7 @@ class Scaled:
         beyond = np.maximum(_LEVELS_OFF_AT - scaled, 0)
         return np.asarray(np.maximum(scaled, _LEVELS_OFF_AT) - beyond / (1 + beyond / 2))
 
-    def _scale(self, scorer: Scorer, batch: Batch) -> PercentileScale:
-        known = familiarity(scorer, batch)
+    def _scale(self, known: Vector) -> PercentileScale:
         room = 0 if self.lowest is None else (float(np.median(known)) - self.lowest) / 3
         return PercentileScale.of(known, max(self.least_spread, room))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from cognizance.arrays import Index, Vector
 from cognizance.data import Batch, Dataset, LinearHead, Needs
+from cognizance.data.splits import Splits
 from cognizance.errors import CognizanceError
 
 _SCALING_ROWS = 2000
@@ -83,8 +84,16 @@ def _is_frozen(scorer: Any) -> bool:
     return getattr(getattr(scorer, "__dataclass_params__", None), "frozen", False)
 
 
-def training_batch(training: Dataset) -> Batch:
-    """A draw of training rows for scorers to scale themselves on. All get the same batch."""
+def training_scores(scorer: Any, training: Dataset) -> Vector:
+    """The familiarity of some training rows, as nearly as possible as if they were fresh.
+
+    A scorer with `left_out(training, splits)` gives that exactly. Any other scores a draw of rows
+    that skip their own copy in a search. All scorers share that draw, and what they find in it.
+    """
+    if hasattr(scorer, "left_out"):
+        splits = Splits.of(training)
+        scores: Vector = scorer.left_out(training, splits)[splits.distinct]
+        return scores[np.isfinite(scores)] if np.isfinite(scores).any() else np.zeros(1)
 
     def draw() -> Batch:
         some = np.random.default_rng(0).permutation(len(training))[:_SCALING_ROWS]
@@ -92,7 +101,7 @@ def training_batch(training: Dataset) -> Batch:
         batch.is_training = True
         return batch
 
-    return training.once(training_batch, draw)
+    return familiarity(scorer, training.once(training_scores, draw))
 
 
 def familiarity(scorer: Scorer, batch: Batch) -> Vector:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cognizance.arrays import Index, Matrix, Vector
 from cognizance.data import Batch, Dataset
+from cognizance.data.labels import by_class
 from cognizance.errors import CognizanceError
 from cognizance.kernels.nearest import NearestRows
 from cognizance.kernels.rows import require_shape
@@ -79,6 +80,10 @@ class References:
         found, distances = batch.once(self, lambda: self._index.search(points, most))
         return found[:, skip : skip + k], distances[:, skip : skip + k]
 
+    def distances(self, points: Matrix) -> Vector:
+        """The distance from each point to the nearest of `rows`."""
+        return self._index.search(points)[1][:, 0]
+
     def nearest(self, batch: Batch, points: Matrix, k: int = 1) -> tuple[Index, Vector]:
         """The training rows to show, from the same search as for the `k` that the score needs."""
         found, distances = self.search(batch, points, max(k, batch.neighbors))
@@ -92,10 +97,3 @@ class References:
 def _placed(training: Dataset, positions: Index, place: Callable[[Batch], Matrix]) -> Matrix:
     rows = training if len(positions) == len(training) else training.take(positions)
     return rows.values(lambda batch: np.asarray(place(batch), np.float32))
-
-
-def by_class(y: Index) -> dict[int, Index]:
-    """The positions of each class's rows, in order."""
-    order = np.argsort(y, kind="stable")
-    labels, starts = np.unique(y[order], return_index=True)
-    return dict(zip(labels.tolist(), np.split(order, starts[1:]), strict=True))

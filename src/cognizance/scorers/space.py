@@ -8,21 +8,19 @@ import numpy as np
 from cognizance.arrays import Index, Matrix, Vector
 from cognizance.data import Batch, Dataset, Needs
 from cognizance.data.copies import equal_rows
-from cognizance.data.numbers import is_negligible
+from cognizance.data.even_columns import column_spreads, taming
+from cognizance.data.labels import by_class
 from cognizance.gaussians import Moments, half_whitening, moments
-from cognizance.kernels.pool import map_blocks
 from cognizance.kernels.rows import norms, standardize
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 from cognizance.scorers.gaussian import Whitened
 from cognizance.scorers.protocol import learned
-from cognizance.scorers.references import MOST_REFERENCES, References, by_class, kept_positions
+from cognizance.scorers.references import MOST_REFERENCES, References, kept_positions
 from cognizance.span import Span, is_wide
 
-_ODD_SCALE = 4.0
-"""A column this many times wider or narrower than the median one is taken to be in other units."""
-_CONSTANT_GAIN = 1000.0
-_WILD = 10.0
+ACROSS_FLOOR = 0.01
+"""Added to a squared distance: near zero, its root would magnify rounding."""
 _CLASSMATES, _CLASS_SAMPLE = 10, 256
 """A row's spacing is its distance to this many classmates, among at most so many of them."""
 
@@ -47,7 +45,7 @@ class Projection:
         y, resting = training.index[kept], some[len(some) // 2]
         wide, weights = is_wide(*training.embeddings.shape), _influence(rows, resting)
         found = moments(rows, y, int(y.max()) + 1, weights, diagonal=wide)
-        centre, spread = found.mean, _column_spreads(rows, resting, found)
+        centre, spread = found.mean, column_spreads(rows, resting, np.sqrt(found.total_variances))
         if wide:
             span, points = Span.of(training.embeddings, centre, spread)
             within = moments(points[kept], y, len(found.counts), weights).within
@@ -102,15 +100,13 @@ class Space:
         references = References(placed, kept[distinct])
         if len(kept) < len(training):
             references = references.absorbing(training, lambda batch: project(batch.embeddings))
-        means = project(found.means).astype(np.float64)
-        shares = np.sqrt(found.counts / found.counts.sum())[:, None]
-        _, apart, directions = np.linalg.svd(shares * means, full_matrices=False)
+        classes, between = class_directions(found.counts, project(found.means).astype(np.float64))
         return cls(
             project,
             references,
             _spacing(placed, y),
-            Whitened.of(Moments(found.counts, means, found.within), directions.T),
-            apart**2 / (1 + apart**2),
+            classes,
+            between,
             _usual(lengths),
         )
 
@@ -129,7 +125,9 @@ class Space:
 
 
 @dataclass(frozen=True)
-class _InSpace:
+class InSpace:
+    """A part that measures in the `Space` of the training rows, which all such parts share."""
+
     most_rows: int = MOST_REFERENCES
     space: Space = learned()
 
@@ -147,7 +145,7 @@ class _InSpace:
 
 @stored("distance")
 @dataclass(frozen=True)
-class Distance(_InSpace):
+class Distance(InSpace):
     """log(sqrt(s) / d): d is the distance to the nearest training row, and s that row's spacing."""
 
     name: ClassVar = "distance"
@@ -161,7 +159,7 @@ class Distance(_InSpace):
 
 @stored("relative_distance")
 @dataclass(frozen=True)
-class RelativeDistance(_InSpace):
+class RelativeDistance(InSpace):
     """log(|h| / d): the embedding's own length beside its distance to the nearest training row."""
 
     name: ClassVar = "relative_distance"
@@ -175,57 +173,36 @@ class RelativeDistance(_InSpace):
 
 @stored("class_fit")
 @dataclass(frozen=True)
-class ClassFit(_InSpace):
+class ClassFit(InSpace):
     """The Mahalanobis distance under one Gaussian over all rows, less that to the nearest class."""
 
     name: ClassVar = "class_fit"
 
     def familiarity(self, batch: Batch) -> Vector:
-        space, points = self.space, self.space.points(batch)
-        along = space.classes.project(points)
-        squares = np.square(along, dtype=np.float64)
-        # Near zero, a square root would magnify the rounding of this difference.
-        across = np.maximum(norms(points) ** 2 - squares.sum(1), 0) + 0.01
-        to_class = space.classes.nearest_mean(along)[1]
-        return np.asarray(
-            np.sqrt(across + squares @ (1 - space.between)) - np.sqrt(across + to_class)
-        )
+        return class_fit(self.space.points(batch), self.space.classes, self.space.between)
+
+
+def class_directions(counts: Vector, means: Matrix) -> tuple[Whitened, Vector]:
+    """The directions in which whitened class means differ, and their share of the variance."""
+    shares = np.sqrt(counts / counts.sum())[:, None]
+    _, apart, directions = np.linalg.svd(shares * means, full_matrices=False)
+    return Whitened.of(Moments(counts, means, means[:0]), directions.T), apart**2 / (1 + apart**2)
+
+
+def class_fit(points: Matrix, classes: Whitened, between: Vector) -> Vector:
+    """`ClassFit` of points that are centred and whitened, from their `class_directions`."""
+    along = classes.project(points)
+    squares = np.square(along, dtype=np.float64)
+    across = np.maximum(norms(points) ** 2 - squares.sum(1), 0) + ACROSS_FLOOR
+    to_class = classes.nearest_mean(along)[1]
+    return np.asarray(np.sqrt(across + squares @ (1 - between)) - np.sqrt(across + to_class))
 
 
 def _influence(rows: Matrix, resting: Vector) -> Vector:
     """A weight of 1, but less for a row so wild that it would decide the covariance alone."""
     centre = resting.astype(np.float64)
     away = Dataset({"embeddings": rows}).values(lambda batch: norms(batch.embeddings - centre))
-    limit = _WILD * np.percentile(away, 90)
-    return np.asarray((limit / np.maximum(away, limit)) ** 2 if limit else np.ones(len(rows)))
-
-
-def _column_spreads(rows: Matrix, resting: Vector, found: Moments) -> Vector:
-    """What to divide each column by: one number for all, except for the odd ones."""
-
-    def count(part: slice) -> Matrix:
-        block = rows[part]
-        return np.array([(block != resting).sum(0), ((block == 0) | (block == 1)).sum(0)])
-
-    moved, bits = np.sum(map_blocks(count, len(rows), 4096), 0)
-    if not moved.any():
-        return np.full(len(moved), float(np.abs(found.mean).max()) or 1.0)
-    # A unit that seldom fires is narrow for that reason. It says little about the usual width,
-    # and widening it only adds noise.
-    deviation = np.sqrt(found.total_variances)
-    usual = np.quantile(deviation, 0.5, weights=moved, method="inverted_cdf")
-    narrow = (
-        (deviation < usual / _ODD_SCALE)
-        & (moved > len(rows) / 2)
-        & ~is_negligible(deviation, usual)
-    )
-    spread: Vector = np.where(narrow | (deviation > usual * _ODD_SCALE), deviation, usual)
-    # A table's yes-or-no column must still count beside columns in the thousands.
-    np.minimum(spread, 1, out=spread, where=(bits == len(rows)) & (moved > 0))
-    # Columns that moved only once tell how often a fresh known row will move a constant one.
-    if np.sum(moved == 1) <= 0.01 * len(rows):
-        spread[moved == 0] /= _CONSTANT_GAIN
-    return spread
+    return np.square(taming(away))
 
 
 def _spacing(points: Matrix, y: Index) -> Vector:

@@ -42,6 +42,7 @@ class Binding:
     matrices: tuple[MatrixColumns, ...] = ()
     classes: Sequence[Label] | None = None
     """The file's own list of class names."""
+    unused: tuple[str, ...] = ()
 
     @property
     def raw(self) -> str | None:
@@ -98,6 +99,8 @@ def bind(
         if not matrices:
             raise _lacking("embeddings", names, or_text=True)
     binding = Binding(roles, tuple(matrices), classes)
+    used = set(binding.columns)
+    binding = replace(binding, unused=tuple(n for n in free if n.strip() and n not in used))
     uses = Counter(map(str.strip, names))
     if twice := [name for name in map(str.strip, binding.columns) if uses[name] > 1]:
         raise CognizanceError(f"Two columns are named {twice[0]!r}. Rename one.")

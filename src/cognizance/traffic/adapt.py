@@ -38,7 +38,9 @@ def adapt(model: Calibrated, rows: Dataset) -> Calibrated:
         _measured(model, _unclaimed(model, known))
         for known in (divided.set_aside, divided.held_out[:_MOST_HELD_OUT])
     )
-    training = model.examples.sample if model.examples else model.held_out[:0]
+    # After cross-validation the training rows are the calibration rows.
+    apart = model.examples and model.calibration.basis == "held-out"
+    training = model.examples.sample if model.examples and apart else model.held_out[:0]
     found = adaptation.learn(
         _measured(model, traffic),
         fresh,

@@ -13,13 +13,12 @@ import numpy as np
 
 from cognizance.arrays import Index, Matrix, Vector
 from cognizance.data import Batch
+from cognizance.data.batch import features
 from cognizance.data.labels import UNKNOWN
 from cognizance.data.numbers import is_negligible
 from cognizance.gaussians import half_whitening, moments
-from cognizance.kernels.rows import FARTHEST, norms, standardize, unit
+from cognizance.kernels.rows import norms, standardize, unit
 from cognizance.modelfile import stored
-
-_LINEAR_GAP = 30.0  # a logit's gap to the top one counts in full up to this, then by its logarithm
 
 # The map to the sphere.
 _SHAPING_ROWS = 4000  # it is estimated from at most this many rows
@@ -35,16 +34,6 @@ _SHARPNESS = 3.0  # the kernel of two rows at the median distance is exp(-3)
 _MEDIAN_ROWS, _LEAST_MEDIAN = 256, 0.05  # that median is over so many rows, and at least so much
 _LEAST_EXPONENT = -30  # keeps products of kernel values clear of slow subnormal numbers
 _UNEXPLAINED = 0.01  # a point that the landmarks explain to within this share does not become one
-
-
-def features(batch: Batch, embedded: bool) -> Matrix:
-    """The embeddings, or else the logits in a form that probabilities give too."""
-    if embedded:
-        return batch.embeddings
-    gaps: Matrix = np.minimum(batch.top_logit[:, None] - batch.logits, FARTHEST)
-    # A class that is masked, or all but ruled out, must not drown out the others.
-    gaps = np.minimum(gaps, _LINEAR_GAP) + np.log1p(np.maximum(gaps - _LINEAR_GAP, 0))
-    return np.asarray(gaps - gaps.mean(1, keepdims=True))
 
 
 @stored("sphere")

@@ -7,11 +7,11 @@ import numpy as np
 
 from cognizance.arrays import Array, Mask
 from cognizance.data import Batch, Dataset
+from cognizance.data.batch import features
 from cognizance.data.labels import UNKNOWN
 from cognizance.errors import CognizanceError
 from cognizance.recognizer.calibrate import with_cutoff
 from cognizance.recognizer.model import Calibrated, Stage
-from cognizance.traffic.ridge import features
 
 S = TypeVar("S", bound=Stage)
 
@@ -44,7 +44,7 @@ def with_rows_set_aside(model: Calibrated, step: str) -> Calibrated:
     held, already = model.held_out, len(model.set_aside)
     share = round(_SHARE_SET_ASIDE * (len(held) + already))
     wanted = int(np.clip(share, _FEWEST_SET_ASIDE, _MOST_SET_ASIDE))
-    spare = model.promise.spare(len(held), held.y, max(wanted - already, 0))
+    spare = model.promise.spare(held, max(wanted - already, 0))
     if (short := _FEWEST_SET_ASIDE - already - int(spare.sum())) > 0:
         raise CognizanceError(
             f"{step} learns from {_FEWEST_SET_ASIDE} or more calibration rows, besides those that "

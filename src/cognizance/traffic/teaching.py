@@ -12,13 +12,14 @@ import numpy as np
 
 from cognizance.arrays import Index, Mask, Matrix, Vector
 from cognizance.data import Batch, Dataset
+from cognizance.data.batch import features
 from cognizance.data.copies import Fingerprints, equal_rows
 from cognizance.data.labels import UNKNOWN, Label, turns_in_class
 from cognizance.errors import CognizanceError
 from cognizance.modelfile import stored
 from cognizance.recognizer.model import Outputs
 from cognizance.recognizer.rules import ROUNDING
-from cognizance.traffic.ridge import Ridge, RidgeFit, Sphere, Surface, features
+from cognizance.traffic.ridge import Ridge, RidgeFit, Sphere, Surface
 
 FEWEST_EXAMPLES = 10
 MOST_EXAMPLES = 500

@@ -17,7 +17,6 @@ from cognizance.data.labels import Label, classes_of, listing, text_of
 from cognizance.data.numbers import Numbers
 from cognizance.errors import CognizanceError, CognizanceWarning, OptionError
 from cognizance.files import PathLike
-from cognizance.recognizer.splitting import split
 from cognizance.tables import Chunk, ColumnOptions, blaming
 from cognizance.workflows.rows import Account, encoded, read_table, stream
 
@@ -44,6 +43,8 @@ def fit_tables(
     table = read_table(first, recognizer, columns, encode=False)
     own = bool(layer or settings.get("classifier") or table.data.keys() & _SCORES)
     _require_enough(table, own, bool(train), bool(calibration), layer is not None)
+    if not own and table.labels is None:
+        _require_one_class(table, recognizer, bool(calibration))
 
     # Encoding takes long, so whatever can be refused without it is refused first.
     held_out = None
@@ -52,31 +53,28 @@ def fit_tables(
         settings["classes"] = settings.get("classes") or table.binding.classes or _classes(table)
         recognizer = Recognizer(**settings)
     recognizer.columns = remembered
-    if table.binding.raw and calibration is None:
-        with blaming(first):
-            split(table.labels, recognizer.model.promise)
-    elif table.binding.raw and train and calibration:
+    if table.binding.raw and train and calibration:
         held_out = read_table(calibration, recognizer, columns, encode=False)
     if table.binding.raw and table.id_column is None:
         table = replace(table, id_column=pa.array(np.arange(len(table))))
     table = encoded(table, recognizer, first)
 
     with blaming(first):
+        data = {"labels": table.labels, **_named(table)}
         if train is None:
-            recognizer.calibrate(labels=table.labels, **_named(table))
+            recognizer.calibrate(groups=table.groups, **data)
         elif calibration is None:
-            most, rest = _split(table, recognizer)
-            recognizer.fit(labels=most.labels, ids=most.ids, **_named(most))
-            recognizer.calibrate(labels=rest.labels, **rest.data)
+            recognizer.fit_calibrate(groups=table.groups, ids=table.ids, **data)
         else:
-            recognizer.fit(labels=table.labels, ids=table.ids, head=layer, **_named(table))
+            recognizer.fit(ids=table.ids, head=layer, **data)
     accounts = [Account.of(table, first, recognizer)]
     if train and calibration:
         if held_out is None:
             held_out = read_table(calibration, recognizer, columns, encode=False)
         held_out = encoded(held_out, recognizer, calibration)
         with blaming(calibration):
-            recognizer.calibrate(labels=held_out.labels, **held_out.data)
+            _refuse_shared_groups(table, held_out)
+            recognizer.calibrate(labels=held_out.labels, groups=held_out.groups, **held_out.data)
         accounts.append(Account.of(held_out, calibration, recognizer))
     return recognizer, accounts
 
@@ -96,14 +94,42 @@ def _require_enough(table: Chunk, own: bool, train: bool, calibration: bool, hea
             "Give those with {calibration}. With logits alone, that file is all it takes.",
             calibration=None,
         )
-    if not own and not (train and table.labels is not None):
+    if not (own or train):
+        raise OptionError(
+            "There are no training rows to train a classifier on.",
+            "Give them." + " Or give {classifier}." * bool(table.binding.raw),
+            classifier=None,
+        )
+
+
+def _require_one_class(table: Chunk, recognizer: Recognizer, calibration: bool) -> None:
+    """Rows without labels are all on topic, unless a column may hold labels under another name."""
+    if (
+        calibration
+        or len(recognizer.classes) > 1
+        or (table.binding.unused and not recognizer.classes)
+    ):
         images = table.binding.raw == "images"
         how = "one subfolder per class" if images else "a label column (label, or {label_column})"
+        others = f" Its other columns are {listing(table.binding.unused)}." * bool(
+            table.binding.unused
+        )
         raise OptionError(
-            "There are no labelled training rows to train a classifier on.",
-            f"Give them, with {how}." + " Or give {classifier}." * bool(table.binding.raw),
+            f"There are no labels to train a classifier on.{others}",
+            f"Give {how}. If all rows are of one class, name it, as in {{classes}}"
+            + ", and leave out {calibration}." * calibration
+            + "." * (not calibration),
             label_column=None,
-            classifier=None,
+            classes=["known"],
+            calibration=None,
+        )
+
+
+def _refuse_shared_groups(table: Chunk, held_out: Chunk) -> None:
+    if shared := set(table.groups or ()) & set(held_out.groups or ()):
+        raise CognizanceError(
+            f"The groups {listing(sorted(shared, key=str))} are among the training rows too, so "
+            "the limit would not hold for new groups. Calibrate on other groups."
         )
 
 
@@ -159,31 +185,6 @@ def _classes(table: Chunk) -> list[Label] | None:
         return None  # logit_0, logit_1, ... beside other labels: the k-th sorted label
     as_numbers = numbered and not any(isinstance(label, str) for label in labels)
     return [int(name) if as_numbers else name for name in names]
-
-
-def _split(table: Chunk, recognizer: Recognizer) -> tuple[Chunk, Chunk]:
-    """Training and held-out rows. The latter are swapped to the end, so nothing large is copied."""
-    labels = table.labels or []
-    if kind := table.binding.raw:
-        rows = table.data[kind].raw.items if kind == "texts" else table.data[kind].embeddings
-        kept, held = split(labels, recognizer.model.promise, rows=rows)
-        return table.take(np.flatnonzero(kept)), table.take(np.flatnonzero(held))
-    kept, held = split(labels, recognizer.model.promise, rows=table.data["embeddings"])
-    end, order = int(kept.sum()), np.arange(len(kept))
-    early, late = np.flatnonzero(~kept[:end]), end + np.flatnonzero(kept[end:])
-    for values in (order, *table.data.values()):
-        values[early], values[late] = values[late], values[early]
-
-    def part(rows: Any) -> Chunk:
-        ids = order[rows] if table.id_column is None else table.id_column.take(order[rows])
-        return replace(
-            table,
-            data={argument: values[rows] for argument, values in table.data.items()},
-            labels=[labels[at] for at in order[rows]],
-            id_column=pa.array(ids),
-        )
-
-    return part(slice(end)), part(held[order])
 
 
 def _read_head(path: Path) -> tuple[Any, Any]:

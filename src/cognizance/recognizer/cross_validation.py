@@ -1,0 +1,118 @@
+"""Scoring each training row by a model that saw neither it, its near copies nor its group."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from cognizance.arrays import Index, Mask, Vector
+from cognizance.data import Batch, Dataset
+from cognizance.data.labels import turns_in_class
+from cognizance.data.splits import Splits
+from cognizance.errors import CognizanceError
+from cognizance.kernel_head import KernelFit, KernelHead
+from cognizance.recognizer.model import Fitted
+from cognizance.scorers.combining import leaves
+from cognizance.scorers.protocol import Tuned, familiarity
+
+FOLDS = 5
+
+Refit: TypeAlias = Callable[[Mask, Mask], tuple[Fitted, Dataset] | None]
+"""Fits a model on the first rows, and gives it with the second rows as it takes them.
+
+It may give `None` if the first rows make no classifier.
+"""
+
+
+class LeftOut(NamedTuple):
+    """The results for the training rows at the positions `rows`."""
+
+    rows: Index
+    parts: list[Vector]
+    """The familiarity under each leaf of the scorer."""
+    guess: Index
+    always_unknown: Mask | None = None
+    """The rows that their model could not score, such as texts with none of its words."""
+
+
+def has_closed_form(model: Fitted) -> bool:
+    parts = all(hasattr(leaf, "left_out") for leaf in leaves(model.scorer))
+    return parts and isinstance(model.head, KernelHead)
+
+
+def left_out(model: Fitted, training: Dataset, splits: Splits, refit: Refit) -> LeftOut:
+    """Leave out each unit in turn if that takes no refitting, or else each of five folds."""
+    if has_closed_form(model):
+        rows = np.flatnonzero(np.diff(splits.hidden.indptr)[splits.unit] < len(splits.first))
+        parts = [leaf.left_out(training, splits)[rows] for leaf in leaves(model.scorer)]
+        outputs = KernelFit.of(training).left_out(splits)[rows, : training.n_classes]
+        return LeftOut(rows, parts, outputs.argmax(1))
+
+    folds, results = splits.in_folds(training.index, FOLDS), []
+    position = {name: at for at, name in enumerate(training.classes)}
+    for fold in range(folds.n_units):
+        scored = folds.unit == fold
+        allowed = splits.unseen_by(scored)
+        if not allowed.any() or (fitted := refit(allowed, scored)) is None:
+            continue
+        other, held = fitted
+        guess, *parts = held.map(_measuring(other))
+        columns = np.array([position[name] for name in other.classes])
+        results.append([np.flatnonzero(scored), columns[guess], ~held.scored, *parts])
+    if not results:
+        return LeftOut(np.arange(0), [], np.arange(0))
+    rows, guess, hopeless, *parts = map(np.concatenate, zip(*results, strict=True))
+    order = np.argsort(rows)
+    return LeftOut(rows[order], [part[order] for part in parts], guess[order], hopeless[order])
+
+
+def _measuring(model: Fitted) -> Callable[[Batch], list[Any]]:
+    return lambda batch: [batch.best, *(familiarity(leaf, batch) for leaf in leaves(model.scorer))]
+
+
+def tuned_on(scorer: Any, found: LeftOut, splits: Splits) -> Any:
+    """The scorer, scaled on one left-out row of each block, where those differ from its own."""
+    chosen = np.isin(found.rows, splits.distinct)
+    if not isinstance(scorer, Tuned) or not chosen.any():
+        return scorer
+    return scorer.tune(_knowing(scorer, [part[chosen] for part in found.parts]))
+
+
+def combined(scorer: Any, found: LeftOut) -> Vector:
+    """The whole scorer's familiarity of the left-out rows."""
+    scores = familiarity(scorer, _knowing(scorer, found.parts))
+    if not np.isfinite(scores).all():
+        raise CognizanceError(
+            "The scorer gave NaN or infinity on training rows that were left out."
+        )
+    return scores
+
+
+def _knowing(scorer: Any, parts: list[Vector]) -> Batch:
+    """A batch in which each leaf of the scorer has already given these results."""
+    batch = Batch(logits=np.zeros((len(parts[0]), 1)))
+    for leaf, values in zip(leaves(scorer), parts, strict=True):
+        batch.once(leaf, values.copy)
+    return batch
+
+
+def equal_classes_bias(model: Fitted, training: Dataset, splits: Splits, refit: Refit) -> float:
+    """How much lower a left-out row scores than a fresh one, where classes are equal by design.
+
+    A left-out row meets a class one row smaller than a fresh row does. When class sizes are random
+    that evens out, because a row tends to come from a class that happened to be drawn often. When
+    someone wrote five examples of each it does not. Leaving out pairs of classmates measures what
+    one row is worth, and the less the class sizes vary, the more of that is given back.
+    """
+    y = training.index[splits.distinct]
+    sizes, turn = np.bincount(y)[np.unique(y)], turns_in_class(y)
+    share = max(1 - 2 / sizes.mean(), 0) * max(1 - sizes.var() / sizes.mean(), 0)
+    pair = np.unique(y * len(y) + turn // 2, return_inverse=True)[1]
+    usable = splits.distinct[(np.bincount(pair)[pair] == 2) & (np.bincount(y)[y] > 2)]
+    if len(sizes) == 1 or not share or not len(usable):
+        return 0.0
+    singly, in_pairs = (
+        combined(model.scorer, left_out(model, training, each, refit))[usable]
+        for each in (splits, splits.by(pair[splits.unit]))
+    )
+    return float(max(np.mean(singly - in_pairs), 0) * share)
