@@ -62,5 +62,5 @@ def test_examples_run(module, first_example, tmp_path, monkeypatch):
     after = {}
     for test in tests:
         before = after.get(test.name.rpartition(".")[0], first_example)
-        own = {name: copy.copy(v) for name, v in before.items() if not inspect.ismodule(v)}
+        own = {"recognizer": copy.copy(before["recognizer"])}
         after[test.name] = run(test, test.globs | before | own)

@@ -1,9 +1,11 @@
 import pickle
 import tracemalloc
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import clone, config_context
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits
 from sklearn.decomposition import TruncatedSVD
@@ -162,8 +164,11 @@ def test_calibration_texts_with_no_known_word_count_against_the_limit():
     texts, labels = sentences(400, ["bank", "food"])
     texts[::5] = [f"only{at}" for at in range(80)]
     model = OpenSetClassifier(make_pipeline(TfidfVectorizer(), LinearSVC()))
-    with pytest.raises(CognizanceError, match="no known word"):
+    with pytest.warns(CognizanceWarning, match="80 of the 400 texts have no known word"):
         model.fit(texts, labels)
+    assert 0.2 < model.recognizer_.false_rejection < 0.26
+    with pytest.raises(CognizanceError, match="no known word"):
+        clone(model).set_params(calibration_share=0.4).fit(texts, labels)
     assert model.set_params(false_rejection=0.5).fit(texts, labels).predict(["zebra"]) == "unknown"
 
 
@@ -187,6 +192,7 @@ def test_a_wide_vocabulary_is_never_made_dense():
         (np.array(["a", "b", "unknown"]), "?", "?"),
         (np.array([3, 7, 255], np.uint8), None, -1),
         (np.array([-1, 0, 1]), -9, -9),
+        (np.array([-1, 1, 1]), None, 0),
         (np.array([1, 2, 3]), "other", "other"),
         (np.array([False, True, True]), None, -1),
     ],
@@ -198,7 +204,7 @@ def test_labels_come_back_whole(names, given, expected):
     assert answers.tolist() == [*names.tolist(), expected]
 
 
-@pytest.mark.parametrize("names", [["a", "b", "unknown"], [-1, 0, 1], [-1, 1, 1]])
+@pytest.mark.parametrize("names", [["a", "b", "unknown"], [-1, 0, 1]])
 def test_a_clash_with_a_class_is_refused(names):
     X, y = blobs(200)
     with pytest.raises(CognizanceError, match="another unknown_label"):
@@ -222,13 +228,53 @@ def test_a_frozen_estimator_needs_rows_that_it_never_saw(wrap):
     assert (trained.coef_ == before).all()
 
 
-def test_too_few_rows_reject_nothing_and_say_so():
+def test_too_few_rows_give_the_strongest_promise_that_they_support():
     X, y = blobs(30)
-    with pytest.warns(CognizanceWarning, match=r"No row will be rejected.*calibration rows"):
+    with pytest.warns(CognizanceWarning, match=r"takes 45 distinct rows, so the limit is 7\.4%"):
         model = OpenSetClassifier().fit(X, y)
-    assert (model.predict(X + 99) != -1).all()
-    with pytest.raises(CognizanceError, match="calibration rows"):
-        model.decide(X)
+    assert model.recognizer_.false_rejection == pytest.approx(1 - 0.1 ** (1 / 30), abs=1e-3)
+    assert (model.predict(X + 99) == -1).all()
+    assert (model.predict(blobs(300, 1)[0]) != -1).mean() > 0.9
+
+
+class Counting(GaussianNB):
+    sizes: ClassVar = []
+
+    def fit(self, X, y, sample_weight=None):
+        self.sizes.append(len(X))
+        return super().fit(X, y, sample_weight)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "share", "sizes", "basis"),
+    [
+        (100, None, [100, 80, 80, 80, 80, 80], "cross-validation"),
+        (100, 0.2, [100, 80, 80, 80, 80, 80], "cross-validation"),
+        (500, 0.2, [500, 400], "held-out"),
+        (6000, None, [4000, 4800], "held-out"),
+    ],
+)
+def test_the_estimator_is_fitted_on_all_rows_and_on_five_folds(n_rows, share, sizes, basis):
+    Counting.sizes.clear()
+    random = np.random.default_rng(0)
+    y = np.arange(n_rows) % 2
+    model = OpenSetClassifier(Counting(), calibration_share=share)
+    model.fit(random.normal(size=(n_rows, 20)) + 3 * y[:, None], y)
+    assert Counting.sizes == sizes
+    assert model.recognizer_.describe()["basis"] == basis
+
+
+def test_metadata_is_routed_to_the_estimator_and_groups_to_the_folds():
+    X, y = blobs(300, apart=1)
+    weights, groups = np.where(y == 0, 50.0, 1.0), np.arange(300) // 5
+    expected = LogisticRegression().fit(X, y, sample_weight=weights).coef_
+    with config_context(enable_metadata_routing=True):
+        inner = LogisticRegression().set_fit_request(sample_weight=True)
+        pipeline = make_pipeline("passthrough", OpenSetClassifier(inner))
+        model = pipeline.fit(X, y, sample_weight=weights, groups=groups)[-1]
+    np.testing.assert_allclose(model.estimator_.coef_, expected)
+    assert "from new groups" in model.recognizer_.describe()["promise"]
+    assert "60 groups" in model.recognizer_.describe()["promise"]
 
 
 def test_the_limit_holds_over_many_draws():

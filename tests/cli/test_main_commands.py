@@ -69,12 +69,13 @@ def test_every_format_gives_the_verdicts_of_python(cli, form):
         np.testing.assert_allclose(found["familiarity"], expected.familiarity, atol=1e-3)
 
 
-def test_fit_holds_rows_out_when_it_trains_the_head_and_says_what_it_promises(cli):
+def test_fit_uses_every_row_when_it_trains_the_head_and_says_what_it_promises(cli):
     result = cli("fit", write("train.csv", KNOWN[:600]), "-o", "m.cog", "--false-rejection", "10%")
     facts = json.loads(cli("inspect", "m.cog", "--json").out)
-    assert (facts["training_rows"], facts["calibration_rows"] + facts["tuning_rows"]) == (480, 120)
-    assert "With 90% confidence, at most 10% of known inputs" in result.out.splitlines()[-1]
-    assert f"the {facts['calibration_rows']} held-out rows" in cli("inspect", "m.cog").out
+    assert (facts["training_rows"], facts["calibration_rows"]) == (600, 600)
+    assert "With 90% confidence, at most 10% of known inputs" in result.out
+    assert "provisional until real traffic" in result.out
+    assert "estimated by cross-validation, not proved" in cli("inspect", "m.cog").out
     found = decided(cli, write("test.csv", TEST), "--explain")
     assert np.mean(found["label"].fillna("") == NAMES[DIGITS[TEST]]) > 0.85
     assert [NAMES[DIGITS[int(ids[0])]] for ids in found["nearest_id"]] == [

@@ -152,7 +152,7 @@ def test_near_copies_among_the_training_rows_cost_little():
 def test_one_wild_training_row_costs_little():
     train = TRAIN.copy()
     train[0] *= np.random.default_rng(0).normal(0, 1e6, 64)
-    head = made(TRAIN, LABELS, HELD_OUT).model.head
+    head = Recognizer("max_logit").fit(embeddings=TRAIN, labels=LABELS).model.head
     clean, spoilt = (
         made(rows, LABELS, HELD_OUT, (head.weight, head.bias)).decide(embeddings=UNKNOWN).known
         for rows in (TRAIN, train)

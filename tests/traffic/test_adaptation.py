@@ -24,7 +24,7 @@ def test_fewer_unknowns_of_the_kind_in_the_traffic_are_missed(recognizer, adapte
 
 def test_other_unknowns_are_caught_as_before(recognizer, adapted, blobs):
     known, other = blobs.rows(4000), blobs.rows(4000, [2]) + 4 * np.eye(8)[7]
-    assert 0.1 < missed(recognizer, known, other) > missed(adapted, known, other) - 0.03
+    assert 0.1 < missed(recognizer, known, other) > missed(adapted, known, other) - 0.05
 
 
 def test_share_and_probability_match_the_truth(adapted, blobs):

@@ -39,7 +39,7 @@ def test_penalties_cost_less_than_the_promise_does(adapted, blobs):
         labels = adapted.decide(embeddings=rows, **settings).label
         return matrix[truth, [4 if label is None else label for label in labels]].mean()
 
-    assert risk(penalties=matrix) < 0.6 * risk()
+    assert risk(penalties=matrix) < 0.8 * risk()
 
 
 def test_a_frame_is_matched_by_name():

@@ -105,6 +105,7 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
             params = process_routing(self, "fit", **params, **own).estimator.fit
         elif hasattr(estimator, "refit"):
             params |= own
+        _require_two_classes(y, params.get("sample_weight"))
         recipe = None if self.scorer == "auto" else resolve(self.scorer)
         trainer = Trainer(estimator, Settings(recipe=recipe, promise=promise), X, y, groups, params)
         frozen = _is_frozen(estimator)
@@ -280,6 +281,12 @@ def _labels(y: Any) -> Array:
     assert_all_finite(labels, input_name="y")
     check_classification_targets(labels)
     return labels
+
+
+def _require_two_classes(y: Array, weights: Any) -> None:
+    per_row = np.shape(weights) == y.shape
+    if per_row and len(np.unique(y[np.asarray(weights) > 0])) < min(len(np.unique(y)), 2):
+        raise CognizanceError("sample_weight is zero on all rows of all but one class.")
 
 
 def _is_frozen(estimator: Any) -> bool:

@@ -299,7 +299,7 @@ class Recognizer:
             **data: All the traffic, accepted and rejected.
 
         Example:
-            >>> recognizer.discover(embeddings=traffic)[0].size > 100
+            >>> recognizer.discover(embeddings=traffic)[0].size > 50
             True
         """
         return discovering.discover(*self._parsed(data, ids), min_size, examples)

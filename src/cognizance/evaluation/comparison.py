@@ -15,6 +15,8 @@ from cognizance.data.labels import UNKNOWN
 from cognizance.errors import CognizanceError
 from cognizance.evaluation import ranking, reuse
 from cognizance.evaluation.estimates import Estimate, share
+from cognizance.head_training import train_head
+from cognizance.kernel_head import KernelHead
 from cognizance.recognizer.calibrate import tuned
 from cognizance.recognizer.decide import scores
 from cognizance.recognizer.model import Calibrated
@@ -93,7 +95,18 @@ def compare(trial: Trial, training: Dataset | None, calibration_reused: bool) ->
                 "them against each other, or pass the training rows (--train, or train= in Python)."
             )
     ranked, refused = list(_in_use(trial)), {}
+    own = trial, training
+    if isinstance(model.head, KernelHead) and training is not None:
+        # Had the user chosen a named scorer, the head would have been a linear one.
+        head = train_head(training)
+        model = replace(
+            model, held_out=replace(model.held_out, head=head), set_aside=model.set_aside[:0]
+        )
+        trial = replace(trial, model=model, rows=replace(trial.rows, head=head))
+        training = replace(training, head=head)
+    named = trial, training
     for name, recipe in SCORERS.items():
+        trial, training = own if name == "auto" else named
         scorer = built(recipe(), trial.rows if training is None else training)
         # Fitted on the same sample as its rivals, the scorer in use is their yardstick.
         if model.recipe == recipe() and not (learns(scorer) and source == SAMPLE):

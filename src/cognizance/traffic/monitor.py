@@ -1,7 +1,8 @@
 """An alarm on the rate of rejections, whose false alarms are limited however often it is read.
 
-Two cumulative sums watch the verdicts, one for a jump and one for a slow rise. Each rejection
-raises a sum, time drains it, and it never falls below zero, so calm builds up no credit.
+Two cumulative sums (Page, "Continuous Inspection Schemes", 1954) watch the verdicts, one for a jump
+and one for a slow rise. Each rejection raises a sum, time drains it, and it never falls below zero,
+so calm builds up no credit.
 
 No state is further from an alarm than zero. So if the mean wait from zero is m rows, then
 m <= n + P(no alarm in n rows) m, and an alarm comes within n rows with probability at most n / m.
@@ -64,6 +65,10 @@ class Monitor:
 
     `state` is all that changes: `STATE_SIZE` int64 values, zero at the start. Processes can share
     one monitor by assigning it a view of shared memory, and holding a lock around `update`.
+
+    Example:
+        >>> from cognizance import Monitor
+        >>> monitor = Monitor(recognizer)
     """
 
     def __init__(
@@ -102,6 +107,13 @@ class Monitor:
         """Take the next `Decisions`, or their `known` values, in order of arrival; return `alarm`.
 
         Invalid rows, those with a `problem`, are not counted.
+
+        Args:
+            decisions: What `decide` gave.
+
+        Example:
+            >>> monitor.update(recognizer.decide(embeddings=sevens))
+            True
         """
         known = _verdicts(decisions)
         if self.state.shape != (STATE_SIZE,) or self.state.dtype != np.int64:
@@ -111,7 +123,13 @@ class Monitor:
         return self.alarm
 
     def reset(self) -> None:
-        """Clear the alarm and the counts."""
+        """Clear the alarm and the counts.
+
+        Example:
+            >>> monitor.reset()
+            >>> monitor.alarm
+            False
+        """
         with _lock:
             self.state[:] = 0
 
@@ -151,13 +169,25 @@ class Monitor:
         return self._settings[2]
 
     def describe(self) -> dict[str, Any]:
-        """The settings and the state, as plain values."""
+        """Give the settings and the state, as plain values.
+
+        Example:
+            >>> monitor.describe()["usual_rate"]
+            0.05
+        """
         names = ["alarm", "alarm_row", "level", "rows", "rejected"]
         names += ["usual_rate", "horizon", "false_alarm"]
         return {name: getattr(self, name) for name in names} | {"summary": str(self)}
 
     def save(self, path: PathLike) -> None:
-        """Write the settings and the state, atomically."""
+        """Write the settings and the state, atomically.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> monitor.save("monitor.state")
+        """
         with _lock:
             state = self.state.copy()
         modelfile.write(path, "monitor", SavedMonitor(*self._settings, state, self._model))
@@ -169,6 +199,11 @@ class Monitor:
         Args:
             path: The saved state.
             recognizer: If given, a state that counted another model's verdicts is refused.
+
+        Example:
+            >>> monitor.save("monitor.state")
+            >>> Monitor.load("monitor.state", recognizer).horizon
+            100000
         """
         saved = modelfile.read(path, "monitor", SavedMonitor)
         monitor = cls(
