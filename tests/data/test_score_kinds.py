@@ -22,7 +22,7 @@ def test_one_sigmoid_for_each_class(sigmoid, tmp_path):
     decisions = recognizer.decide(probabilities=ROWS, explain=True)
     assert decisions.label.tolist() == [0, 1, 3, None, None]
     assert decisions.class_probability == pytest.approx([0.9, 0.97, 1, 0.04, 0])
-    assert decisions.explanations.objection[-1] == "no class fires"
+    assert decisions.explanations.objection[-1] == "max_logit"
     fresh = logits(4000, 1)
     known = recognizer.decide(probabilities=expit(fresh)).known
     assert 0.95 <= known.mean() < 0.99
@@ -31,14 +31,20 @@ def test_one_sigmoid_for_each_class(sigmoid, tmp_path):
     assert all("between 0 and 1" in problem for problem in invalid.problem)
 
 
-@pytest.mark.parametrize("scorer", ["auto", "max_softmax", "mahalanobis"])
-def test_a_row_in_which_none_fires_is_unknown_under_any_scorer(scorer):
-    recognizer = Recognizer(scorer, sigmoid=True)
-    recognizer.fit(embeddings=logits(200, 0), head=(np.eye(4), None))
+def test_a_row_in_which_none_fires_is_unknown_however_familiar_its_embedding():
+    train, held = logits(200, 0), logits(200, 1)
+    recognizer = Recognizer().fit(embeddings=train, probabilities=expit(train))
+    recognizer.calibrate(embeddings=held, probabilities=expit(held))
+    decisions = recognizer.decide(embeddings=[[1.5, -4.5, -4.5, -4.5]] * 5, probabilities=ROWS)
+    assert decisions.label[[0, 3, 4]].tolist() == [0, None, None]
+
+
+def test_a_head_with_sigmoids():
+    recognizer = Recognizer(sigmoid=True).fit(embeddings=logits(200, 0), head=(np.eye(4), None))
     recognizer.calibrate(embeddings=logits(200, 1))
-    decisions = recognizer.decide(embeddings=[[3, -5, -5, -5], [-4, -20, -20, -20]])
+    decisions = recognizer.decide(embeddings=[[3, -5, -5, -5], [-4, -5, -5, -5]])
     assert decisions.label.tolist() == [0, None]
-    assert decisions.class_probability == pytest.approx(expit([3, -4]))
+    assert decisions.class_probability == pytest.approx(expit([3, -4]), abs=1e-6)
 
 
 def test_too_many_silent_known_rows_are_refused():

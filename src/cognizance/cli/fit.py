@@ -44,10 +44,17 @@ def command(
         str | None,
         typer.Option(
             metavar="NAMES",
-            help="The class of each logit, with commas.",
+            help="The classes, with commas, in the order of any logits.",
             show_default="the column names, or the sorted labels",
         ),
     ] = None,
+    unknown_label: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="A label that marks unknown rows, beside an empty one."),
+    ] = None,
+    sigmoid: Annotated[
+        bool, typer.Option("--sigmoid", help="Your classifier has one sigmoid for each class.")
+    ] = False,
     scorer: Annotated[str, typer.Option(metavar="NAME", help="How rows are scored.")] = "auto",
     g: Annotated[
         str | None,
@@ -86,6 +93,7 @@ def command(
     settings: dict[str, Any] = options.promise_changes(false_rejection, confidence, per_class)
     settings["scorer"] = scorer if g is None else Cognizance(g)
     settings["classes"] = classes and [name.strip() for name in classes.split(",")]
+    settings |= {"unknown_label": unknown_label, "sigmoid": sigmoid}
     settings |= {"encoder": encoder, "classifier": classifier}
     with progress_bar("Fitting"):
         recognizer, accounts = fit_tables(train, calibration, columns, head, **settings)

@@ -28,6 +28,8 @@ def command(
 def _in_words(value: Any) -> str:
     if isinstance(value, dict) and "summary" in value:
         return str(value["summary"])
+    if isinstance(value, dict) and all(isinstance(item, dict) for item in value.values()):
+        return "; ".join(f"{name}: {_in_words(item)}" for name, item in value.items())
     if isinstance(value, dict):
         return ", ".join(f"{name} {_in_words(item)}" for name, item in value.items())
     if isinstance(value, list):

@@ -13,7 +13,7 @@ ScoreKind = Literal["raw", "log-probabilities", "probabilities", "sigmoids", "si
 SIGMOID_KINDS: dict[str, ScoreKind] = {"probabilities": "sigmoids", "logits": "sigmoid-logits"}
 """The kinds of a classifier with one sigmoid for each class, by the argument that holds them."""
 SILENT = 0.05
-"""A sigmoid below this has not fired. A row in which none fires is always unknown."""
+"""A sigmoid below this has not fired."""
 
 INVALID: dict[ScoreKind, str] = {
     "raw": "logits hold NaN, +inf or only -inf",

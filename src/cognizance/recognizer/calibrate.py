@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cognizance.arrays import Mask
+from cognizance.arrays import Mask, Vector
 from cognizance.calibration import LOWEST, Calibration
 from cognizance.calibration.cutoff import Basis
 from cognizance.data import Dataset
 from cognizance.data.class_order import refuse_top_confidence
 from cognizance.data.labels import UNKNOWN
+from cognizance.data.score_kinds import SILENT
 from cognizance.errors import CognizanceError, CognizanceWarning
 from cognizance.recognizer.decide import one_by_one, scores
 from cognizance.recognizer.fit import stored_part
@@ -102,6 +103,8 @@ def with_cutoff(model: Calibrated, rows: Dataset) -> Calibrated:
         model.calibration, scores=familiarity, y=rows.y, groups=rows.groups, noise=_noise(model)
     )
     model = replace(model, calibration=calibration).keeping(model.promise)
+    if rows.sigmoid and not rows.has_embeddings:
+        _refuse_silent_rows(model, rows, familiarity)
     model.calibration.warn_if_flat()
     return model
 
@@ -114,6 +117,17 @@ def _probes(model: Calibrated, rows: Dataset) -> Dataset:
         halves = rows.embeddings / 2
         arrays["embeddings"] = halves + np.roll(halves, 1, 0)
     return replace(rows, arrays=dict(sorted(arrays.items())))
+
+
+def _refuse_silent_rows(model: Calibrated, rows: Dataset, familiarity: Vector) -> None:
+    """With sigmoids alone to go by, the cut-off must reject the rows in which none fires."""
+    silent = rows.values(lambda batch: batch.class_probability < SILENT)
+    if model.calibration.accepts(familiarity[silent]).any():
+        raise CognizanceError(
+            f"In {silent.mean():.1%} of the calibration rows no sigmoid reaches {SILENT}, and "
+            f"promising {model.promise} would accept such rows. Label those that are unknown, "
+            "raise false_rejection, or pass embeddings too."
+        )
 
 
 def _refuse_training_rows(model: Fitted, rows: Dataset) -> None:

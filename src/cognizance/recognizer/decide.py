@@ -161,7 +161,7 @@ def _reasons(model: Calibrated, batch: Batch, familiarity: Vector, known: Mask) 
     objection[model.calibration.accepts(familiarity)] = "penalties"
     objection[known] = None
     if batch.always_unknown is not None:
-        objection[batch.always_unknown] = "no class fires" if batch.sigmoid else "no known word"
+        objection[batch.always_unknown] = "no known word"
     return objection, *nearest_rows(model.scorer, batch)
 
 

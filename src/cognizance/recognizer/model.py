@@ -12,7 +12,6 @@ from cognizance.data.class_order import check_class_order
 from cognizance.data.copies import Fingerprints
 from cognizance.data.labels import Label, as_array, marks_unknown
 from cognizance.data.layout import Layout
-from cognizance.data.score_kinds import SILENT
 from cognizance.encoders import Encoder
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.kernels.rows import require_shape
@@ -173,12 +172,6 @@ class Calibrated(Fitted):
         super().__post_init__()
         if self.calibration.cutoff == LOWEST:
             share = (self.calibration.scores == LOWEST).mean()
-            if self.layout.sigmoid:
-                raise CognizanceError(
-                    f"In {share:.1%} of the calibration rows no sigmoid reaches {SILENT}. Such "
-                    f"rows are always rejected, which is too many to promise {self.promise}. "
-                    "Label those that are unknown, or raise false_rejection."
-                )
             raise CognizanceError(
                 f"{share:.1%} of the calibration texts have no known word. Such texts are always "
                 f"rejected, which is too many to promise {self.promise}. Raise false_rejection, "

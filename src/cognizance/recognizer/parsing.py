@@ -20,7 +20,6 @@ from cognizance.data.labels import (
 )
 from cognizance.data.layout import SCORE_ARGUMENTS, Layout
 from cognizance.data.numbers import Numbers, is_missing, numbers
-from cognizance.data.score_kinds import SILENT
 from cognizance.encoders import Encoder
 from cognizance.encoders.raw import KINDS
 from cognizance.errors import CognizanceError
@@ -232,10 +231,6 @@ def _completed(
     if "always_unknown" in data:
         marks = cells(data["always_unknown"], "always_unknown", len(rows))
         more["always_unknown"] = np.array(marks, bool)
-    if rows.sigmoid:
-        (silent,), _ = rows.map_keeping(lambda batch: [batch.class_probability < SILENT])
-        marked = more.get("always_unknown")
-        more["always_unknown"] = silent if marked is None else silent | marked
     if labels is not None:
         more["y"] = positions_of(cells(labels, "labels", len(rows)), classes, model.unknown_label)
     if ids is not None:

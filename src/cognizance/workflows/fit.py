@@ -13,7 +13,13 @@ from safetensors.numpy import load_file
 
 from cognizance.api import Recognizer
 from cognizance.data.columns import positions_by_name
-from cognizance.data.labels import Label, classes_of, listing, text_of
+from cognizance.data.labels import (
+    MISSING_MARKS,
+    Label,
+    distinct_labels,
+    listing,
+    text_of,
+)
 from cognizance.data.numbers import Numbers
 from cognizance.errors import CognizanceError, CognizanceWarning, OptionError
 from cognizance.files import PathLike
@@ -50,7 +56,11 @@ def fit_tables(
     held_out = None
     remembered = recognizer.columns | table.binding.to_remember
     if not table.binding.raw:
-        settings["classes"] = settings.get("classes") or table.binding.classes or _classes(table)
+        settings["classes"] = (
+            settings.get("classes")
+            or table.binding.classes
+            or _classes(table, recognizer.model.unknown_label)
+        )
         recognizer = Recognizer(**settings)
     recognizer.columns = remembered
     if table.binding.raw and train and calibration:
@@ -67,7 +77,9 @@ def fit_tables(
             recognizer.fit_calibrate(groups=table.groups, ids=table.ids, **data)
         else:
             recognizer.fit(ids=table.ids, head=layer, **data)
-    accounts = [Account.of(table, first, recognizer)]
+    account = Account.of(table, first, recognizer)
+    unscored = recognizer.describe()["rows"].get("fit", {}).get("always_unknown", 0)
+    accounts = [replace(account, used=account.used - unscored, always_unknown=unscored)]
     if train and calibration:
         if held_out is None:
             held_out = read_table(calibration, recognizer, columns, encode=False)
@@ -171,17 +183,17 @@ def _named(table: Chunk) -> dict[str, Any]:
     return table.data | named
 
 
-def _classes(table: Chunk) -> list[Label] | None:
+def _classes(table: Chunk, unknown_label: Label | None) -> list[Label] | None:
     """The classes that the logit columns are named after, spelled and typed as the labels are."""
     names = next((matrix.classes for matrix in table.binding.matrices if matrix.classes), None)
     if names is None:
         return None
-    labels = classes_of(table.labels, None)
+    labels = distinct_labels(table.labels or (), unknown_label)
     texts = list(map(text_of, labels))
     if same := positions_by_name(names, texts):
         return [labels[at] for at in same]
     numbered = all(name.isdecimal() and str(int(name)) == name for name in names)
-    if numbered and len(labels) == len(names):
+    if numbered and len(names) in (len(texts), len(set(texts) - MISSING_MARKS)):
         return None  # logit_0, logit_1, ... beside other labels: the k-th sorted label
     as_numbers = numbered and not any(isinstance(label, str) for label in labels)
     return [int(name) if as_numbers else name for name in names]

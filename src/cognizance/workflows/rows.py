@@ -1,7 +1,7 @@
 """The rows of a file or an Arrow batch, as a recognizer takes them."""
 
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -11,9 +11,10 @@ import pyarrow as pa
 from cognizance.api import Recognizer
 from cognizance.data import Dataset
 from cognizance.data.labels import UNKNOWN, positions_of
+from cognizance.data.score_kinds import ScoreKind, settled_kind
 from cognizance.errors import CognizanceError, CognizanceWarning
 from cognizance.files import PathLike
-from cognizance.tables import Chunk, ColumnOptions, Decoder, Wanted, joined, read_chunks
+from cognizance.tables import Chunk, ColumnOptions, Decoder, Wanted, blaming, joined, read_chunks
 from cognizance.tables.chunks import LabelUse
 from cognizance.tables.options import Shape
 from cognizance.wording import counted
@@ -33,23 +34,29 @@ class Account:
     invalid: int = 0
     other: int = 0
     """Valid rows that the command was not asked to use."""
+    always_unknown: int = 0
+    """Training texts with no word that the encoder knows, which teach nothing."""
 
     @classmethod
     def of(cls, table: Chunk, path: PathLike, recognizer: Recognizer) -> "Account":
         """The account of a whole table, once the recognizer has its classes."""
-        positions = positions_of(table.labels or [], recognizer.classes, strict=False)
+        model = recognizer.model
+        positions = positions_of(
+            table.labels or [], model.classes, model.unknown_label, strict=False
+        )
         unknown = int(np.sum(positions == UNKNOWN))
         return cls(str(path), len(table) - unknown, unknown, table.left_out)
 
     @property
     def rows(self) -> int:
-        return self.used + self.unknown + self.invalid + self.other
+        return self.used + self.unknown + self.invalid + self.other + self.always_unknown
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"rows": self.rows}
 
     def __str__(self) -> str:
         rest = {"labelled unknown": self.unknown, "invalid": self.invalid, "not chosen": self.other}
+        rest["with no known word"] = self.always_unknown
         parts = "".join(f", {count:,} {name}" for name, count in rest.items() if count)
         return f"Read {counted(self.rows, 'row')} of {self.path}: {self.used:,} used{parts}."
 
@@ -67,7 +74,7 @@ def wanted_by(recognizer: Recognizer | None) -> Wanted:
         Shape(columns.width, columns.names, columns.single) if columns else None
         for columns in (layout.embeddings, layout.logits)
     )
-    probabilities = layout.kind == "probabilities"
+    probabilities = layout.kind in ("probabilities", "sigmoids")
     return Wanted(layout.classes, embeddings, logits, probabilities, raw, remembered)
 
 
@@ -99,7 +106,7 @@ def read_table(
 
     With `encode`, raw input goes through `encoded`.
     """
-    table = joined(_valid(chunk, path) for chunk in stream(path, recognizer, columns, labels))
+    table = joined(_checked(stream(path, recognizer, columns, labels), recognizer, path))
     return encoded(table, recognizer, path) if recognizer and encode else table
 
 
@@ -126,11 +133,26 @@ def encoded(table: Chunk, recognizer: Recognizer, path: PathLike) -> Chunk:
     return replace(table.take(valid), left_out=len(causes))
 
 
-def _valid(chunk: Chunk, path: PathLike) -> Chunk:
+def _checked(
+    chunks: Iterator[Chunk], recognizer: Recognizer | None, path: PathLike
+) -> Iterator[Chunk]:
+    """The chunks, with any probabilities checked as the kind that the recognizer will read."""
+    kind: ScoreKind | None = None
+    if recognizer and recognizer.layout:
+        kind = "sigmoids" if recognizer.layout.sigmoid else "probabilities"
+    for chunk in chunks:
+        if kind is None and "probabilities" in chunk.data and len(chunk):
+            sigmoid = bool(recognizer and recognizer.model.sigmoid)
+            with blaming(path):
+                kind = settled_kind(chunk.data["probabilities"], "probabilities", sigmoid)
+        yield _valid(chunk, kind or "probabilities", path)
+
+
+def _valid(chunk: Chunk, kind: ScoreKind, path: PathLike) -> Chunk:
     data, problems = chunk.data, chunk.problems
     if not (problems or chunk.binding.raw):
         arrays = {name.replace("probabilities", "logits"): values for name, values in data.items()}
-        rows = Dataset(arrays, kind="probabilities" if "probabilities" in data else "raw")
+        rows = Dataset(arrays, kind=kind if "probabilities" in data else "raw")
         problems = rows.map_keeping(lambda batch: [])[1]
     if problems:
         row = min(problems)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from cognizance.api import Recognizer
-from cognizance.data.labels import listing, text_of
+from cognizance.data.labels import MISSING_MARKS, appearance, listing, marks_unknown
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.files import check_output, hidden_beside, locked, refuse_overwriting
 from cognizance.tables import ColumnOptions, table_writer
@@ -62,7 +62,7 @@ def add_class_from_file(
     label = int(name) if numbered and name == str(int(name)) else name
     table = read_table(source, recognizer, columns, "optional" if group is None else "ignored")
     if group is None:
-        rows = _labelled(table.labels or [None] * len(table), name, source)
+        rows = _labelled(table.labels or [None] * len(table), name, recognizer, source)
     elif group < len(found := recognizer.discover(**table.data, min_size=min_size)):
         rows = found[group].rows.tolist()
     else:
@@ -71,11 +71,13 @@ def add_class_from_file(
     return Account(str(source), len(rows), invalid=table.left_out, other=len(table) - len(rows))
 
 
-def _labelled(labels: list[Any], name: str, source: Path) -> list[int]:
-    texts = [None if label in (None, -1, "-1") else text_of(label) for label in labels]
-    if name in texts:
-        return [row for row, text in enumerate(texts) if text == name]
-    if others := [text for text in dict.fromkeys(texts) if text is not None]:
+def _labelled(labels: list[Any], name: str, recognizer: Recognizer, source: Path) -> list[int]:
+    unknown_label, wanted = recognizer.model.unknown_label, appearance(name)
+    texts = [None if marks_unknown(label, unknown_label) else appearance(label) for label in labels]
+    if wanted in texts:
+        return [row for row, text in enumerate(texts) if text == wanted]
+    unlabelled = (MISSING_MARKS - set(map(appearance, recognizer.classes))) | {None}
+    if others := [text for text in dict.fromkeys(texts) if text not in unlabelled]:
         raise CognizanceError(
             f"No row of {source} is labelled {name!r}; its labels are {listing(others)}. "
             "Use one of those names, or pass the examples without labels."
