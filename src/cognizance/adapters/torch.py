@@ -15,6 +15,7 @@ with needing("torch"):
     import torch
 
 from cognizance.encoders.last_layer import LastLayer
+from cognizance.encoders.torch_models import require_one_class_per_row
 
 _LABEL_KEYS = ("labels", "label")
 
@@ -57,6 +58,7 @@ def extract(
         model = model.module
     if isinstance(model, torch.jit.ScriptModule):
         raise CognizanceError("A TorchScript model hides its layers. Pass the original module.")
+    require_one_class_per_row(model)
     if isinstance(batches, torch.Tensor | np.ndarray | Mapping):
         batches = [batches]
     elif isinstance(batches, torch.utils.data.Dataset) or not isinstance(batches, Iterable):

@@ -2,33 +2,34 @@
 
 import json
 import logging
-import threading
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cognizance.encoders.extras import needing
+from cognizance.encoders.network import Network, cause_of
 from cognizance.encoders.raw import Kind
+from cognizance.encoders.turns import FairLock
 from cognizance.errors import CognizanceError
 
-if TYPE_CHECKING:
-    from cognizance.encoders.network import Network
-
 _NETWORKS = {
-    ("texts", "encoder"): ("text", "text", "TextEncoder"),
-    ("texts", "classifier"): ("text", "text", "TextClassifier"),
+    ("texts", "encoder"): ("text", "torch_text", "TextEncoder"),
+    ("texts", "classifier"): ("text", "torch_text", "TextClassifier"),
     ("images", "encoder"): ("images", "vision", "ImageEncoder"),
     ("images", "classifier"): ("images", "vision", "ImageClassifier"),
 }
-_DATA_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.codes"]
+_DATA_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.codes", "*.jinja", "*.spm"]
 _BUILT_IN = (None, True, False, "eager", "sdpa")
-_OPENING = threading.Lock()
+_OPENING = FairLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_OPENING.reset)
 
 
-def open_network(kind: Kind, role: str, name: str, revision: str | None) -> "Network":
+def open_network(kind: Kind, role: str, name: str, revision: str | None) -> Network:
     extra, module, class_name = _NETWORKS[kind, role]
     with _OPENING, needing(extra):
         network_type = getattr(import_module(f"cognizance.encoders.{module}"), class_name)
@@ -40,9 +41,8 @@ def open_network(kind: Kind, role: str, name: str, revision: str | None) -> "Net
         except ModuleNotFoundError:
             raise
         except Exception as error:  # the hub, the tokenizer and each architecture have their own
-            cause = " ".join(str(error).split())[:400].rstrip(".")
             raise CognizanceError(
-                f"Cannot use {name!r} as the {role} of {kind}: {cause}."
+                f"Cannot use {name!r} as the {role} of {kind}: {cause_of(error)}."
             ) from error
 
 
@@ -69,11 +69,12 @@ def _files(folder: Path) -> list[Path]:
 
 
 @lru_cache(maxsize=4)
-def _opened(network_type: Any, folder: Path, revision: str | None, stamp: Any) -> "Network":
+def _opened(network_type: Any, folder: Path, revision: str | None, stamp: Any) -> Network:
     """`stamp` keeps a folder that was saved again from being served out of the cache."""
     _refuse_code(folder)
     network: Network = network_type(str(folder))
     network.revision = revision
+    network.try_out()
     return network
 
 

@@ -1,98 +1,129 @@
-"""What the text and image networks share: batches in, one row per item out."""
+"""What all networks share, whatever runs them: batches in, one row per item out."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-import torch
 
-from cognizance.arrays import Mask, Matrix
-from cognizance.data import Dataset
-from cognizance.data.dataset import Problems
-from cognizance.data.head import read_head
-from cognizance.encoders.last_layer import LastLayer
-from cognizance.lazy import lazy
+from cognizance.arrays import Mask, Matrix, Vector
+from cognizance.encoders.encoded import Encoded
+from cognizance.encoders.turns import TURN
+from cognizance.errors import CognizanceError
+from cognizance.inputs.rows import Problems
 
-SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
-WEIGHTS: dict[str, Any] = {"use_safetensors": True, "dtype": torch.float32}
-"""In 16 bits, a row's neighbours in the batch would move its score by far more than rounding."""
+SAME = 1e-3
+"""Other hardware moves a float32 probe by about 1e-6 of its length; a little training, by more."""
+
+Batches = Iterator[tuple[list[list[int]], list[Any]]]
+"""For each batch, the rows that each of its inputs stands for, and the inputs."""
+
+
+@dataclass(frozen=True)
+class RowFlags:
+    """What a network notices about rows while it prepares them."""
+
+    problems: Problems
+    unreadable: Mask
+    truncated: Mask
 
 
 class Network(ABC):
-    """A loaded model, with its preprocessing. Threads take turns, as tokenizers require."""
+    """A loaded model, with its preprocessing. Threads take turns at it, batch by batch."""
 
     probes: Sequence[Any]
     preprocessing: dict[str, Any]
     revision: str | None = None
-    last_layer: LastLayer | None = None
+    prompt: str | None = None
     classes: tuple[str, ...] | None = None
-
-    def __init__(self) -> None:
-        self._turn = threading.RLock()
+    _widths: list[int]
+    _takes_batches = True
 
     @abstractmethod
-    def batches(
-        self, items: Sequence[Any], problems: Problems, wordless: Mask
-    ) -> Iterator[tuple[list[list[int]], list[Any]]]:
-        """Inputs for `forward`, and the rows that each stands for. Fills in the other two."""
+    def batches(self, items: Sequence[Any], flags: RowFlags) -> Batches:
+        """The items as inputs for `forward`. This fills in `flags`."""
 
     @abstractmethod
     def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
-        """Embeddings and, from a classifier, logits."""
+        """Embeddings and, from a classifier, logits. The caller holds the turn."""
 
-    def encode(self, items: Sequence[Any]) -> Dataset:
-        problems: Problems = {}
-        wordless = np.zeros(len(items), bool)
-        with self._turn, torch.inference_mode():
-            outputs = [np.full((len(items), width), np.nan, np.float32) for width in self._widths]
-            for rows, inputs in self.batches(items, problems, wordless):
-                for output, values in zip(outputs, self.forward(inputs), strict=True):
-                    output[np.concatenate(rows)] = np.repeat(values, list(map(len, rows)), 0)
-        # What a network makes of unknown tokens says nothing, and must not look familiar.
-        outputs[0][wordless] = 0
-        layer = self.last_layer and self.last_layer.head
-        return Dataset(
-            dict(zip(("embeddings", "logits"), outputs, strict=False)),
-            head=read_head(layer, outputs[0].shape[1]) if layer else None,
-            classes=self.classes or (),
-            always_unknown=wordless,
-            problems=problems,
-        )
+    @property
+    def head(self) -> tuple[Matrix, Vector] | None:
+        """The weight and bias of a classifier's last layer."""
+        return None
+
+    def prompted(self, prompt: str) -> Self:
+        """The same model, with `prompt` in front of every text."""
+        raise CognizanceError("Only an encoder of texts takes a prompt. Leave the prompt out.")
+
+    def try_out(self) -> None:
+        """Run the probes, once, and refuse a model that gives no steady numbers for them."""
+        outputs = self._run([self.probes[1]])
+        self._widths, alone = [values.shape[1] for values in outputs], np.hstack(outputs)
+        if not np.isfinite(alone).all():
+            raise ValueError("it gives no finite numbers")
+        try:
+            self._takes_batches = distance(self.probe()[1:2], alone) <= SAME
+        except Exception:  # such as for want of a padding token, or for images of two sizes
+            self._takes_batches = False
+        if not self._takes_batches and distance(self.probe()[1:2], alone) > SAME:
+            raise ValueError("it gives other numbers each time that it sees the same input")
 
     def probe(self, chosen: slice = slice(None)) -> Matrix:
-        with self._turn, torch.inference_mode():
-            return np.hstack(self.forward(list(self.probes[chosen])))
+        """The outputs for some fixed inputs, by which a model is recognised."""
+        return np.hstack(self._run(list(self.probes[chosen])))
 
-    @lazy
-    def _widths(self) -> list[int]:
-        return [values.shape[1] for values in self.forward(list(self.probes[:1]))]
+    def encode(self, items: Sequence[Any]) -> Encoded:
+        """One row for each item. An item that cannot be encoded gets NaN and a problem."""
+        flags = RowFlags({}, np.zeros(len(items), bool), np.zeros(len(items), bool))
+        outputs = [np.full((len(items), width), np.nan, np.float32) for width in self._widths]
+        for rows, inputs in self.batches(items, flags):
+            self._fill(outputs, rows, inputs, flags.problems)
+        # What a network makes of a text that it cannot read must not look familiar.
+        outputs[0][flags.unreadable] = 0
+        logits = outputs[1] if len(outputs) > 1 else None
+        return Encoded(
+            outputs[0],
+            logits,
+            flags.unreadable,
+            flags.problems,
+            self.head,
+            self.classes,
+            truncated=flags.truncated,
+        )
 
-    def load_classifier(self, auto_class: Any, folder: str) -> Any:
-        model, missing = pretrained(auto_class, folder)
-        if missing:
-            raise ValueError(
-                f"it lacks trained weights for {missing[0]}. If it is no classifier, pass it as "
-                "the encoder"
-            )
-        names = tuple(str(name) for _, name in sorted(model.config.id2label.items()))
-        unnamed = names == tuple(f"LABEL_{at}" for at in range(len(names)))
-        if len(names) > 1 and not unnamed:
-            # ImageNet, for one, has two classes called "crane".
-            self.classes = tuple(
-                name if names.index(name) == at else f"{name} ({at})"
-                for at, name in enumerate(names)
-            )
-        self.last_layer = LastLayer(model)
-        return model
+    def _fill(
+        self, outputs: list[Matrix], rows: list[list[int]], inputs: list[Any], problems: Problems
+    ) -> None:
+        try:
+            results = self._run(inputs)
+        except Exception as error:  # each architecture has its own ways to fail
+            if len(inputs) == 1:
+                self.probe()  # If this fails too, the fault is the machine's and not the row's.
+                problems |= dict.fromkeys(rows[0], f"the model fails on it ({cause_of(error)})")
+                return
+        else:
+            for output, values in zip(outputs, results, strict=True):
+                output[np.concatenate(rows)] = np.repeat(values, list(map(len, rows)), 0)
+            return
+        # BART, for one, takes a text with "</s>" in it alone, but not beside a text without.
+        for its_rows, one in zip(rows, inputs, strict=True):
+            self._fill(outputs, [its_rows], [one], problems)
+
+    def _run(self, inputs: list[Any]) -> Sequence[Matrix]:
+        if len(inputs) > 1 and not self._takes_batches:
+            singly = [self._run([one]) for one in inputs]
+            return [np.concatenate(parts) for parts in zip(*singly, strict=True)]
+        with TURN:
+            return self.forward(inputs)
 
 
-def pretrained(auto_class: Any, folder: str) -> tuple[Any, list[str]]:
-    """The model on the best device, and the weights that the folder lacks, which are random."""
-    model, report = auto_class.from_pretrained(
-        folder, output_loading_info=True, **SAFELY, **WEIGHTS
-    )
-    device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-    missing = sorted(key for key in report["missing_keys"] if "num_batches_tracked" not in key)
-    return model.to(device).eval(), missing
+def distance(found: Matrix, expected: Matrix) -> float:
+    """How far two outputs are apart, as a share of the expected one's length."""
+    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+
+
+def cause_of(error: Exception) -> str:
+    """Another library's message, shortened to fit into a sentence."""
+    return " ".join(str(error).split())[:400].rstrip(".") or type(error).__name__

@@ -1,17 +1,28 @@
 """Images through a Transformers backbone or classifier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
-from transformers import AutoImageProcessor, AutoModel, AutoModelForImageClassification
+from transformers import (
+    AutoImageProcessor,
+    AutoModel,
+    AutoModelForImageClassification,
+    BatchFeature,
+)
 
-from cognizance.arrays import Mask, Matrix
-from cognizance.data.dataset import Problems
-from cognizance.encoders.network import SAFELY, Network, pretrained
+from cognizance.arrays import Matrix
+from cognizance.encoders.network import Batches, Network, RowFlags
 from cognizance.encoders.pictures import picture
+from cognizance.encoders.torch_models import (
+    SAFELY,
+    Classifier,
+    full_precision,
+    pretrained,
+    require_trained,
+)
 from cognizance.errors import CognizanceError
 
 _IMAGES_IN_BATCH = 8
@@ -25,11 +36,41 @@ def _pattern(height: int, width: int) -> Image.Image:
     return Image.fromarray(np.dstack(channels).astype(np.uint8))
 
 
+def _class_token(output: Any) -> Any:
+    return output.last_hidden_state[:, 0]
+
+
+def _mean_of_patches(output: Any) -> Any:
+    """The mean of the tokens after the class token."""
+    return output.last_hidden_state[:, 1:].mean(1)
+
+
+def _mean(output: Any) -> Any:
+    """The mean of all tokens, or of all places of a feature map."""
+    states = output.last_hidden_state
+    return states.mean(1) if states.ndim == 3 else states.mean((2, 3))
+
+
+def _cvt(output: Any) -> Any:
+    return _mean(output) if output.cls_token_value is None else output.cls_token_value
+
+
+_POOLINGS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(["deit", "pvt", "vit", "vit_mae", "vit_msn"], _class_token),
+    **dict.fromkeys(["beit", "data2vec-vision"], _mean_of_patches),
+    **dict.fromkeys(["ijepa", "poolformer", "pvt_v2", "segformer", "swiftformer"], _mean),
+    "cvt": _cvt,
+}
+"""For a backbone with no trained pooler: what the architecture's classifier in Transformers reads.
+
+The one for ViT-MAE is ViT's, into which its documentation says to load the weights.
+"""
+
+
 class _ImageNetwork(Network):
     model: Any
 
     def __init__(self, folder: str) -> None:
-        super().__init__()
         # The torchvision backend resizes differently, and would be chosen wherever it is installed.
         self.processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **SAFELY)
         settings = self.processor.to_dict()
@@ -38,51 +79,72 @@ class _ImageNetwork(Network):
             for key in _RECORDED
             if (value := settings.get(key)) is not None
         }
-        self.probes = [self._pixels(_pattern(*size)) for size in [(200, 300), (96, 64)]]
+        self.probes = [self._processed(_pattern(*size)) for size in [(200, 300), (96, 64)]]
 
-    def _pixels(self, image: Image.Image) -> Any:
-        return self.processor(images=image, return_tensors="pt")["pixel_values"]
+    def _processed(self, image: Image.Image) -> Any:
+        return self.processor(images=image, return_tensors="pt")
 
-    def batches(
-        self, items: Sequence[Any], problems: Problems, wordless: Mask
-    ) -> Iterator[tuple[list[list[int]], list[Any]]]:
+    def batches(self, items: Sequence[Any], flags: RowFlags) -> Batches:
         size = _IMAGES_IN_BATCH if self.model.device.type == "cpu" else _IMAGES_ON_ACCELERATOR
         for start in range(0, len(items), size):
-            pixels = {}
+            inputs = {}
             for row in range(start, min(start + size, len(items))):
                 try:
-                    pixels[row] = self._pixels(picture(items[row]))
+                    inputs[row] = self._processed(picture(items[row]))
                 except CognizanceError as error:
-                    problems[row] = str(error)
-            if pixels:
-                yield [[row] for row in pixels], list(pixels.values())
+                    flags.problems[row] = str(error)
+            if inputs:
+                yield [[row] for row in inputs], list(inputs.values())
+
+
+def _joined(inputs: list[Any]) -> BatchFeature:
+    """One batch of all that the processor gave. SigLIP 2, for one, needs more than the pixels."""
+    return BatchFeature({key: torch.cat([each[key] for each in inputs]) for key in inputs[0]})
 
 
 class ImageEncoder(_ImageNetwork):
+    """A Transformers vision backbone, or the vision half of a model such as CLIP."""
+
     def __init__(self, folder: str) -> None:
         super().__init__(folder)
-        model, missing = pretrained(AutoModel, folder)
-        if untrained := [key for key in missing if "pooler" not in key and "mask" not in key]:
-            raise ValueError(f"it lacks trained weights for {untrained[0]}")
+        self.model, missing = pretrained(AutoModel, folder)
+        self._tower = getattr(self.model, "vision_model", self.model)
+        self._architecture = self._tower.config.model_type
         # A ViT that was saved as a classifier has no pooler, and would get a random one.
         self._pools = not any("pooler" in key for key in missing)
-        self.model = model
-        self._tower = getattr(model, "vision_model", model)
+        if self._architecture == "vit_mae":
+            self._tower.config.mask_ratio = 0.0
+        require_trained(self, self.model, missing)
 
     def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
-        output = self._tower(pixel_values=torch.cat(inputs).to(self.model.device))
-        pooled = getattr(output, "pooler_output", None) if self._pools else None
-        if pooled is None:
-            states = output.last_hidden_state
-            pooled = states[:, 0] if states.ndim == 3 else states.mean((2, 3))
-        return [pooled.flatten(1).cpu().numpy()]
+        batch = _joined(inputs)
+        if self._architecture == "vit_mae":  # it would shuffle the patches by random noise
+            patches = self._tower.embeddings.patch_embeddings.num_patches
+            batch["noise"] = torch.arange(float(patches)).expand(len(inputs), -1)
+        with full_precision(self.model.device):
+            output = self._tower(**batch.to(self.model.device))
+            return [self._pooled(output).flatten(1).cpu().numpy()]
+
+    def _pooled(self, output: Any) -> Any:
+        # I-JEPA's optional pooler reads the first token, which is only the top-left patch.
+        trusted = self._pools and self._architecture != "ijepa"
+        own = getattr(output, "pooler_output", None) if trusted else None
+        if own is not None and own.shape[2:].numel() == 1:
+            return own
+        if self._architecture not in _POOLINGS:
+            raise ValueError(
+                f"it is not known how a {self._architecture!r} model pools an image into one "
+                "embedding. Choose another backbone, or pool its output and pass embeddings"
+            )
+        return _POOLINGS[self._architecture](output)
 
 
-class ImageClassifier(_ImageNetwork):
+class ImageClassifier(_ImageNetwork, Classifier):
+    """A Transformers model for image classification."""
+
     def __init__(self, folder: str) -> None:
         super().__init__(folder)
-        self.model = self.load_classifier(AutoModelForImageClassification, folder)
+        self.load(AutoModelForImageClassification, folder)
 
     def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
-        assert self.last_layer is not None
-        return self.last_layer.run(pixel_values=torch.cat(inputs).to(self.model.device))
+        return self.classify(_joined(inputs))

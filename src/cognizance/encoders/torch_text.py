@@ -1,0 +1,130 @@
+"""Texts through a Sentence Transformers encoder or a Transformers classifier."""
+
+import copy
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers.tokenization_utils_base import LARGE_INTEGER
+
+from cognizance.arrays import Matrix
+from cognizance.encoders.text import TextNetwork
+from cognizance.encoders.tokenizers import BareTokenizer, TransformersTokenizer
+from cognizance.encoders.torch_models import (
+    SAFELY,
+    WEIGHTS,
+    Classifier,
+    full_precision,
+    loaded,
+    require_trained,
+)
+from cognizance.encoders.vocabulary import Tokenizer, Tokens
+
+_USUAL_TOKENS = 512
+"""For a model that states no limit, such as XLNet. Its memory grows with the length squared."""
+_MOST_TOKENS = 1 << 15
+_STATIC_TOKENS = 4096
+
+
+class TextEncoder(TextNetwork):
+    """A Sentence Transformers model, or a Transformers model as that library pools it."""
+
+    def __init__(self, folder: str) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        self.model: Any = SentenceTransformer(folder, model_kwargs=dict(WEIGHTS), **SAFELY)
+        self.prompt = self.model.prompts.get(self.model.default_prompt_name) or None
+        parts = list(_transformers_in(self.model, Path(folder)))
+        own = self.model.tokenizer
+        tokenizer: Tokenizer
+        self._is_static = not callable(own)
+        if self._is_static:  # Model2Vec and its like
+            most, tokenizer = _STATIC_TOKENS, BareTokenizer(own)
+        else:
+            stated = self.model.max_seq_length or LARGE_INTEGER
+            limits = [stated, *(_positions(model) for model, _ in parts)]
+            most = min(*limits, _MOST_TOKENS) if min(limits) < LARGE_INTEGER else _USUAL_TOKENS
+            self.model.max_seq_length, tokenizer = most, TransformersTokenizer(own, most)
+            own.pad_token = own.pad_token or own.eos_token  # GPT-2 has none; padding is masked
+        super().__init__(tokenizer, most, on_cpu=self.model.device.type == "cpu")
+        for model, place in parts:
+            # Sentence Transformers does not pass on which weights were missing. In the file's own
+            # number type, a second load only maps them.
+            settings = {"config": copy.deepcopy(model.config), "use_safetensors": True}
+            missing = loaded(type(model), str(place), dtype="auto", **settings)[1]
+            require_trained(self, model, missing)
+
+    def prompted(self, prompt: str) -> Self:
+        twin = copy.copy(self)
+        twin.prompt = prompt
+        return twin
+
+    def tokens(self, texts: list[str]) -> list[Tokens]:
+        found = super().tokens(texts)
+        if not self.prompt and "message" not in self.model.modalities:
+            return found
+        # A prompt or a chat template takes up room, but its words make no text readable.
+        if self._is_static:
+            whole = super().tokens([f"{self.prompt}{text}" for text in texts])
+            return [
+                own._replace(truncated=w.truncated) for own, w in zip(found, whole, strict=True)
+            ]
+        longer = {"text": {"max_length": self.most_tokens + 1}}
+        inputs = self.model.preprocess(texts, prompt=self.prompt, processing_kwargs=longer)
+        return [
+            own._replace(length=length, truncated=length > self.most_tokens)
+            for own, length in zip(found, inputs["attention_mask"].sum(1).tolist(), strict=True)
+        ]
+
+    def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
+        settings = {"prompt": self.prompt, "batch_size": len(inputs), "show_progress_bar": False}
+        with full_precision(self.model.device):
+            return [self.model.encode(inputs, **settings)]
+
+
+class TextClassifier(TextNetwork, Classifier):
+    """A Transformers model for sequence classification."""
+
+    def __init__(self, folder: str) -> None:
+        self.load(AutoModelForSequenceClassification, folder)
+        self._own = AutoTokenizer.from_pretrained(folder, **SAFELY)
+        most = int(self._own.model_max_length)
+        positions = getattr(self.model.config, "max_position_embeddings", _USUAL_TOKENS)
+        if positions < 0:
+            most = most if most < LARGE_INTEGER else _USUAL_TOKENS
+        elif most > _positions(self.model.base_model) or most > positions:
+            most = positions - 2  # RoBERTa's kind counts from 2
+        tokenizer = TransformersTokenizer(self._own, most)
+        super().__init__(tokenizer, most, on_cpu=self.model.device.type == "cpu")
+
+    def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
+        settings = {"truncation": True, "max_length": self.most_tokens, "return_tensors": "pt"}
+        return self.classify(self._own(inputs, padding=len(inputs) > 1, **settings))
+
+
+def _positions(model: Any) -> int:
+    """The most tokens that the model has positions for, or `LARGE_INTEGER` if it has no limit."""
+    positions: int = getattr(model.config, "max_position_embeddings", -1)
+    if positions < 0:
+        return LARGE_INTEGER
+    # RoBERTa's kind keeps the positions up to this one for padding.
+    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return positions if padding is None else positions - int(padding) - 1
+
+
+def _transformers_in(encoder: Any, folder: Path) -> Iterator[tuple[Any, Path]]:
+    """Each Transformers model in a Sentence Transformers one, with the folder of its weights."""
+    listing = folder / "modules.json"
+    entries = json.loads(listing.read_bytes()) if listing.is_file() else [{"path": ""}]
+    pending = [
+        (module, folder / each["path"]) for module, each in zip(encoder, entries, strict=False)
+    ]
+    for module, place in pending:
+        if hasattr(module, "auto_model"):
+            yield module.auto_model, place
+        elif hasattr(module, "sub_modules"):  # a router, with modules for queries and documents
+            for route, names in module.load_config(str(place))["structure"].items():
+                pending += zip(module.sub_modules[route], map(place.joinpath, names), strict=True)
