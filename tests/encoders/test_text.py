@@ -78,7 +78,8 @@ def test_a_text_with_no_known_word_is_never_known(queries, scorer, tiny_bert):
     texts, labels = queries
     wordless = ["🙂", "zebra , quartz", "\N{ZERO WIDTH SPACE}", "[CLS]"]
     with_some = wordless + texts[4:], labels
-    recognizer = made(with_some, scorer=scorer, encoder=tiny_bert())
+    with pytest.warns(UserWarning, match="cannot read 4 of the 80"):
+        recognizer = made(with_some, scorer=scorer, encoder=tiny_bert())
     assert recognizer.describe()["training_rows"] == 76
     assert not recognizer.decide(texts=wordless).known.any()
     assert set(recognizer.explain(texts=wordless).objection) == {"no known word"}

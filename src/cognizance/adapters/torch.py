@@ -9,13 +9,12 @@ import numpy as np
 
 from cognizance.data.labels import as_array, cells
 from cognizance.encoders.extras import needing
-from cognizance.errors import CognizanceError
+from cognizance.errors import CognizanceError, OptionError
 
 with needing("torch"):
     import torch
 
-from cognizance.encoders.last_layer import LastLayer
-from cognizance.encoders.torch_models import require_one_class_per_row
+from cognizance.encoders.last_layer import LastLayer, score_kind_of
 
 _LABEL_KEYS = ("labels", "label")
 
@@ -40,6 +39,7 @@ def extract(
     *,
     layer: str | None = None,
     split: Callable[[Any], tuple[Any, Any]] | None = None,
+    sigmoid: bool = False,
 ) -> Extracted:
     """Run `model` over a `DataLoader`, any iterable of batches, or one batch of inputs.
 
@@ -49,6 +49,7 @@ def extract(
     device, and is left as it was.
 
     `layer` names the module whose input is the embedding, if no linear layer gives the logits.
+    A multi-label Transformers model needs `sigmoid=True`, both here and in `Recognizer`.
     """
     if not isinstance(model, torch.nn.Module):
         raise CognizanceError(f"model must be a torch.nn.Module; got {type(model).__name__}.")
@@ -58,7 +59,13 @@ def extract(
         model = model.module
     if isinstance(model, torch.jit.ScriptModule):
         raise CognizanceError("A TorchScript model hides its layers. Pass the original module.")
-    require_one_class_per_row(model)
+    if score_kind_of(model) != "raw" and not sigmoid:
+        raise OptionError(
+            "The model's problem_type is 'multi_label_classification', so a softmax would misread "
+            "its logits.",
+            "Pass {sigmoid}, both here and to Recognizer.",
+            sigmoid=True,
+        )
     if isinstance(batches, torch.Tensor | np.ndarray | Mapping):
         batches = [batches]
     elif isinstance(batches, torch.utils.data.Dataset) or not isinstance(batches, Iterable):

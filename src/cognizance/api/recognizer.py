@@ -13,6 +13,7 @@ from cognizance.data.labels import Label, cells, class_names
 from cognizance.data.layout import Layout
 from cognizance.decisions import Decisions, Explanations
 from cognizance.encoders import Encoder
+from cognizance.encoders.coverage import warn_if_truncated
 from cognizance.errors import CognizanceError, CognizanceWarning, OptionError
 from cognizance.files import PathLike
 from cognizance.recognizer import parsing
@@ -56,6 +57,8 @@ class Recognizer:
             `images=`; by default a small general one.
         classifier: Likewise your own classifier. It gives the logits and, without `encoder`, the
             embeddings.
+        prompt: What the encoder wants in front of every text, such as "query: " for E5; by default
+            the model's own, if it has one.
 
     Example:
         The digits 0 to 5 are known. The examples of the methods carry on from this one.
@@ -83,6 +86,7 @@ class Recognizer:
         sigmoid: bool = False,
         encoder: PathLike | None = None,
         classifier: PathLike | None = None,
+        prompt: str | None = None,
     ) -> None:
         self.model = Settings(
             promise=Promise(false_rejection, confidence, per_class),
@@ -90,7 +94,7 @@ class Recognizer:
             named_classes=None if classes is None else class_names(classes),
             unknown_label=cells([unknown_label], "unknown_label")[0],
             sigmoid=bool(sigmoid),
-            encoder=Encoder.named(encoder=encoder, classifier=classifier),
+            encoder=Encoder.named(prompt, encoder=encoder, classifier=classifier),
         )
 
     def fit_calibrate(
@@ -171,6 +175,7 @@ class Recognizer:
         learnt = isinstance(self.model, Calibrated) and self.model.stages
         model, given = self._scoring(data, labels, afresh=not learnt)
         rows = parsing.with_groups(parsing.rows_for(model, given, labels), groups)
+        warn_if_truncated(rows, "calibration")
         return self.become(calibrate(model, rows, groups is not None))
 
     def set_promise(self, **changes: Any) -> Self:

@@ -72,6 +72,14 @@ def command(
     classifier: Annotated[
         str | None, options.network("Your own Hugging Face classifier, likewise.", "one is trained")
     ] = None,
+    prompt: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="What the encoder wants in front of every text, such as 'query: ' for E5.",
+            show_default="the encoder's own",
+        ),
+    ] = None,
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
@@ -94,7 +102,7 @@ def command(
     settings["scorer"] = scorer if g is None else Cognizance(g)
     settings["classes"] = classes and [name.strip() for name in classes.split(",")]
     settings |= {"unknown_label": unknown_label, "sigmoid": sigmoid}
-    settings |= {"encoder": encoder, "classifier": classifier}
+    settings |= {"encoder": encoder, "classifier": classifier, "prompt": prompt}
     with progress_bar("Fitting"):
         recognizer, accounts = fit_tables(train, calibration, columns, head, **settings)
     recognizer.save(output)

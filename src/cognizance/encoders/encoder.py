@@ -3,28 +3,25 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from cognizance.arrays import Matrix
+from cognizance.arrays import Mask, Matrix
 from cognizance.data import Dataset
 from cognizance.data.dataset import RawInput
+from cognizance.encoders.hub import open_network
+from cognizance.encoders.network import SAME, Network, distance
 from cognizance.encoders.raw import Kind, items_of
 from cognizance.errors import CognizanceError
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
-
-if TYPE_CHECKING:
-    from cognizance.encoders.network import Network
 
 DEFAULT_ENCODERS = {
     "texts": "sentence-transformers/all-MiniLM-L6-v2",
     "images": "facebook/dinov2-small",
 }
 
-_SAME = 1e-3
-"""Other hardware moves a float32 probe by about 1e-6 of its length; a little training, by more."""
 _LEAST_ROUNDING = 2e-6
 
 
@@ -34,7 +31,8 @@ class NetworkRecord:
     """A Hugging Face model: its name on the hub, or the absolute path of its folder.
 
     The other fields are filled in at first use. `probe` is its output on fixed inputs, and
-    `rounding` is the share of that by which a batch differed from single rows.
+    `rounding` is the share of that by which a batch differed from single rows. `prompt` goes in
+    front of every text; it is the user's, or else the model's own.
     """
 
     name: str
@@ -42,6 +40,7 @@ class NetworkRecord:
     preprocessing: dict[str, Any] | None = None
     probe: Matrix | None = None
     rounding: float = 0.0
+    prompt: str | None = None
 
     @classmethod
     def named(cls, name: Any) -> Self:
@@ -53,13 +52,14 @@ class NetworkRecord:
         path = Path(name).expanduser()
         return cls(str(path.resolve()) if path.is_dir() else str(name))
 
-    def measured(self, network: "Network") -> Self:
+    def measured(self, network: Network) -> Self:
         probe = network.probe()
         singly = np.concatenate([network.probe(slice(at, at + 1)) for at in range(len(probe))])
-        rounding = max(_distance(singly, probe), _LEAST_ROUNDING)
-        return type(self)(self.name, network.revision, network.preprocessing, probe, rounding)
+        rounding = max(distance(singly, probe), _LEAST_ROUNDING)
+        revision, preprocessing = network.revision, network.preprocessing
+        return type(self)(self.name, revision, preprocessing, probe, rounding, network.prompt)
 
-    def check(self, network: "Network") -> None:
+    def check(self, network: Network) -> None:
         if network.preprocessing != self.preprocessing:
             change = f"its preprocessing was {self.preprocessing} and is {network.preprocessing}"
         elif not self.gives(network.probe()):
@@ -76,12 +76,8 @@ class NetworkRecord:
             self.probe is not None
             and probe is not None
             and probe.shape == self.probe.shape
-            and _distance(probe, self.probe) <= max(_SAME, 4 * self.rounding)
+            and distance(probe, self.probe) <= max(SAME, 4 * min(self.rounding, SAME))
         )
-
-
-def _distance(found: Matrix, expected: Matrix) -> float:
-    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
 
 
 @stored("encoder")
@@ -96,10 +92,20 @@ class Encoder:
     kind: Kind | None = None
 
     @classmethod
-    def named(cls, **names: Any) -> Self | None:
+    def named(cls, prompt: Any = None, **names: Any) -> Self | None:
         sources = {
             role: NetworkRecord.named(name) for role, name in names.items() if name is not None
         }
+        if prompt is not None:
+            if not isinstance(prompt, str):
+                raise CognizanceError(f'A prompt is a text, such as "query: "; got {prompt!r:.60}.')
+            if sources.keys() == {"classifier"}:
+                raise CognizanceError(
+                    "A prompt is for an encoder, and not for a classifier. Leave it out, or name "
+                    "an encoder too."
+                )
+            encoder = sources.get("encoder", NetworkRecord(DEFAULT_ENCODERS["texts"]))
+            sources["encoder"] = replace(encoder, prompt=prompt)
         return cls(sources) if sources else None
 
     def moved(self, **names: Any) -> Self:
@@ -128,6 +134,7 @@ class Encoder:
                 last.with_arrays(embeddings=first.embeddings),
                 head=None,
                 always_unknown=~(first.scored & last.scored),
+                truncated=_either(first.truncated, last.truncated),
                 problems=first.problems | last.problems,
             )
         result = first if last is None else last
@@ -142,7 +149,7 @@ class Encoder:
         return record
 
     @lazy
-    def _networks(self) -> dict[str, "Network"]:
+    def _networks(self) -> dict[str, Network]:
         assert self.kind is not None
         networks = {role: _open(self.kind, role, source) for role, source in self.sources.items()}
         for role, network in networks.items():
@@ -151,7 +158,9 @@ class Encoder:
 
     def _require_same(self, kind: Kind, other: "Encoder | None") -> None:
         def same(ours: NetworkRecord, theirs: NetworkRecord) -> bool:
-            return ours.gives(theirs.probe) if self.kind else ours.name == theirs.name
+            if self.kind:
+                return ours.gives(theirs.probe)
+            return ours.name == theirs.name and ours.prompt in (None, theirs.prompt)
 
         if other is not self and (
             other is None
@@ -179,12 +188,17 @@ class Encoder:
     def describe(self) -> dict[str, Any]:
         return {
             role: {"name": each.name, "revision": each.revision, **(each.preprocessing or {})}
+            | ({"prompt": each.prompt} if each.prompt else {})
             for role, each in self.sources.items()
         }
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, for another process say, opens the networks for itself."""
         return {name: value for name, value in vars(self).items() if name != "_networks"}
+
+
+def _either(first: Mask | None, second: Mask | None) -> Mask | None:
+    return None if first is None or second is None else first | second
 
 
 def on_its_own(rows: Dataset, row: int) -> Dataset:
@@ -198,7 +212,8 @@ def on_its_own(rows: Dataset, row: int) -> Dataset:
     return replace(one, arrays={name: again.arrays[name] for name in one.arrays})
 
 
-def _open(kind: Kind, role: str, source: NetworkRecord) -> "Network":
-    from cognizance.encoders.hub import open_network
-
-    return open_network(kind, role, source.name, source.revision)
+def _open(kind: Kind, role: str, source: NetworkRecord) -> Network:
+    if source.prompt is not None and kind != "texts":
+        raise CognizanceError(f"A prompt goes with texts, and not with {kind}. Leave it out.")
+    network = open_network(kind, role, source.name, source.revision)
+    return network if source.prompt is None else network.prompted(source.prompt)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from cognizance.arrays import Matrix, Vector
 from cognizance.data.labels import listing
+from cognizance.data.score_kinds import ScoreKind
 from cognizance.errors import CognizanceError
 
 
@@ -84,6 +85,22 @@ class LastLayer:
 
     def _choices(self) -> str:
         return f"Its linear layers, from the last: {listing(list(self._linear)[::-1]) or 'none'}."
+
+
+def score_kind_of(model: Any) -> ScoreKind:
+    """How Transformers reads a model's logits, going by its `problem_type`, if it has one.
+
+    A single logit is read by its sigmoid, there and here.
+    """
+    config: Any = getattr(model, "config", None)
+    problem = getattr(config, "problem_type", None)
+    if problem == "regression":
+        raise CognizanceError(
+            "The model's problem_type is 'regression': its outputs are amounts, and not the "
+            "scores of classes. Pass it as the encoder, with labels."
+        )
+    each_alone = problem == "multi_label_classification" and config.num_labels > 1
+    return "sigmoid-logits" if each_alone else "raw"
 
 
 def _is_linear(module: nn.Module) -> bool:

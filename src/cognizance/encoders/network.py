@@ -1,5 +1,6 @@
 """What all networks share, whatever runs them: batches in, one row per item out."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from cognizance.arrays import Mask, Matrix, Vector
-from cognizance.encoders.encoded import Encoded
+from cognizance.data import Dataset
+from cognizance.data.dataset import Problems
+from cognizance.data.head import read_head
+from cognizance.data.score_kinds import ScoreKind
 from cognizance.encoders.turns import TURN
-from cognizance.errors import CognizanceError
-from cognizance.inputs.rows import Problems
 
 SAME = 1e-3
 """Other hardware moves a float32 probe by about 1e-6 of its length; a little training, by more."""
@@ -37,6 +39,8 @@ class Network(ABC):
     revision: str | None = None
     prompt: str | None = None
     classes: tuple[str, ...] | None = None
+    score_kind: ScoreKind = "raw"
+    truncates = False
     _widths: list[int]
     _takes_batches = True
 
@@ -54,8 +58,10 @@ class Network(ABC):
         return None
 
     def prompted(self, prompt: str) -> Self:
-        """The same model, with `prompt` in front of every text."""
-        raise CognizanceError("Only an encoder of texts takes a prompt. Leave the prompt out.")
+        """The same model, with `prompt` in front of every text. Only text encoders use it."""
+        twin = copy.copy(self)
+        twin.prompt = prompt
+        return twin
 
     def try_out(self) -> None:
         """Run the probes, once, and refuse a model that gives no steady numbers for them."""
@@ -74,7 +80,7 @@ class Network(ABC):
         """The outputs for some fixed inputs, by which a model is recognised."""
         return np.hstack(self._run(list(self.probes[chosen])))
 
-    def encode(self, items: Sequence[Any]) -> Encoded:
+    def encode(self, items: Sequence[Any]) -> Dataset:
         """One row for each item. An item that cannot be encoded gets NaN and a problem."""
         flags = RowFlags({}, np.zeros(len(items), bool), np.zeros(len(items), bool))
         outputs = [np.full((len(items), width), np.nan, np.float32) for width in self._widths]
@@ -82,15 +88,15 @@ class Network(ABC):
             self._fill(outputs, rows, inputs, flags.problems)
         # What a network makes of a text that it cannot read must not look familiar.
         outputs[0][flags.unreadable] = 0
-        logits = outputs[1] if len(outputs) > 1 else None
-        return Encoded(
-            outputs[0],
-            logits,
-            flags.unreadable,
-            flags.problems,
-            self.head,
-            self.classes,
-            truncated=flags.truncated,
+        layer = self.head
+        return Dataset(
+            dict(zip(("embeddings", "logits"), outputs, strict=False)),
+            head=read_head(layer, self._widths[0]) if layer else None,
+            kind=self.score_kind,
+            classes=self.classes or (),
+            always_unknown=flags.unreadable,
+            truncated=flags.truncated if self.truncates else None,
+            problems=flags.problems,
         )
 
     def _fill(

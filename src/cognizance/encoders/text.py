@@ -23,6 +23,7 @@ class TextNetwork(Network):
         "the quick brown fox jumps",
         "Où est la gare, s'il vous plaît? 東京 Straße",
     )
+    truncates = True
 
     def __init__(self, tokenizer: Tokenizer, most_tokens: int, *, on_cpu: bool) -> None:
         self.tokenizer, self.most_tokens = tokenizer, most_tokens

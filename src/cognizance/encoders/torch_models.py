@@ -1,5 +1,6 @@
 """Loading Transformers models into PyTorch, and running them alike on every device."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -7,20 +8,23 @@ from typing import Any
 import torch
 
 from cognizance.arrays import Matrix, Vector
-from cognizance.encoders.last_layer import LastLayer
+from cognizance.encoders.last_layer import LastLayer, score_kind_of
 from cognizance.encoders.network import Network
-from cognizance.errors import CognizanceError
 
 SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
 WEIGHTS: dict[str, Any] = {"use_safetensors": True, "dtype": torch.float32}
 """In 16 bits, a row's neighbours in the batch would move its score by far more than rounding."""
+
+if hasattr(os, "register_at_fork"):
+    # OpenMP's threads do not survive a fork, and PyTorch would wait for them for ever.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """Inference in true float32. The caller holds the turn, since the settings are global.
 
-    By default cuDNN convolves in TF32, which moves a ResNet's output by more than retraining may.
+    By default cuDNN convolves in TF32, which moves outputs as far as a little training does.
     """
     backends: Any = torch.backends
     cudnn, mkldnn = backends.cudnn, backends.mkldnn
@@ -45,7 +49,7 @@ class Classifier(Network):
                 f"it lacks trained weights for {missing[0]}. If it is no classifier, pass it as "
                 "the encoder"
             )
-        require_one_class_per_row(self.model)
+        self.score_kind = score_kind_of(self.model)
         names = tuple(str(name) for _, name in sorted(self.model.config.id2label.items()))
         unnamed = names == tuple(f"LABEL_{at}" for at in range(len(names)))
         if len(names) > 1 and not unnamed:
@@ -64,24 +68,6 @@ class Classifier(Network):
     @property
     def head(self) -> tuple[Matrix, Vector] | None:
         return self._last_layer.head
-
-
-def require_one_class_per_row(model: Any) -> None:
-    """Refuse a Transformers model whose outputs Transformers would not put through a softmax.
-
-    A single logit is read by its sigmoid, there and here.
-    """
-    config: Any = getattr(model, "config", None)
-    problem = getattr(config, "problem_type", None)
-    if problem == "regression":
-        cause = "its outputs are amounts, and not the scores of classes"
-    elif problem == "multi_label_classification" and config.num_labels > 1:
-        cause = "it scores each class on its own, and does not choose one of them"
-    else:
-        return
-    raise CognizanceError(
-        f"The model's problem_type is {problem!r}: {cause}. Pass it as the encoder, with labels."
-    )
 
 
 def pretrained(auto_class: Any, folder: str) -> tuple[Any, list[str]]:

@@ -4,7 +4,7 @@ import copy
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from transformers.tokenization_utils_base import LARGE_INTEGER
@@ -35,7 +35,7 @@ class TextEncoder(TextNetwork):
         from sentence_transformers import SentenceTransformer
 
         self.model: Any = SentenceTransformer(folder, model_kwargs=dict(WEIGHTS), **SAFELY)
-        self.prompt = self.model.prompts.get(self.model.default_prompt_name) or None
+        self.prompt = self.model.prompts.get(self.model.default_prompt_name or "") or None
         parts = list(_transformers_in(self.model, Path(folder)))
         own = self.model.tokenizer
         tokenizer: Tokenizer
@@ -55,11 +55,6 @@ class TextEncoder(TextNetwork):
             settings = {"config": copy.deepcopy(model.config), "use_safetensors": True}
             missing = loaded(type(model), str(place), dtype="auto", **settings)[1]
             require_trained(self, model, missing)
-
-    def prompted(self, prompt: str) -> Self:
-        twin = copy.copy(self)
-        twin.prompt = prompt
-        return twin
 
     def tokens(self, texts: list[str]) -> list[Tokens]:
         found = super().tokens(texts)
@@ -92,9 +87,9 @@ class TextClassifier(TextNetwork, Classifier):
         self._own = AutoTokenizer.from_pretrained(folder, **SAFELY)
         most = int(self._own.model_max_length)
         positions = getattr(self.model.config, "max_position_embeddings", _USUAL_TOKENS)
-        if positions < 0:
+        if positions < 0:  # XLNet's way to say that it has no limit
             most = most if most < LARGE_INTEGER else _USUAL_TOKENS
-        elif most > _positions(self.model.base_model) or most > positions:
+        elif most > min(positions, _positions(self.model.base_model)):
             most = positions - 2  # RoBERTa's kind counts from 2
         tokenizer = TransformersTokenizer(self._own, most)
         super().__init__(tokenizer, most, on_cpu=self.model.device.type == "cpu")
@@ -105,14 +100,10 @@ class TextClassifier(TextNetwork, Classifier):
 
 
 def _positions(model: Any) -> int:
-    """The most tokens that the model has positions for, or `LARGE_INTEGER` if it has no limit."""
-    positions: int = getattr(model.config, "max_position_embeddings", -1)
-    if positions < 0:
-        return LARGE_INTEGER
-    # RoBERTa's kind keeps the positions up to this one for padding.
-    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    """The most tokens for RoBERTa's kind, which keeps its first positions for padding."""
+    table: Any = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
-    return positions if padding is None else positions - int(padding) - 1
+    return LARGE_INTEGER if padding is None else int(len(table.weight) - padding - 1)
 
 
 def _transformers_in(encoder: Any, folder: Path) -> Iterator[tuple[Any, Path]]:

@@ -173,9 +173,10 @@ class Calibrated(Fitted):
         if self.calibration.cutoff == LOWEST:
             share = (self.calibration.scores == LOWEST).mean()
             raise CognizanceError(
-                f"{share:.1%} of the calibration texts have no known word. Such texts are always "
-                f"rejected, which is too many to promise {self.promise}. Raise false_rejection, "
-                "or use a vocabulary that covers them: a multilingual encoder, character n-grams."
+                f"{share:.1%} of the calibration texts have no known word, or are mostly in a "
+                "script that the encoder lacks. Such texts are always rejected, which is too many "
+                f"to promise {self.promise}. Raise false_rejection, or use a vocabulary that "
+                "covers them: a multilingual encoder, character n-grams."
             )
 
     @property

@@ -21,6 +21,7 @@ from cognizance.data.labels import (
 from cognizance.data.layout import SCORE_ARGUMENTS, Layout
 from cognizance.data.numbers import Numbers, is_missing, numbers
 from cognizance.encoders import Encoder
+from cognizance.encoders.coverage import check_training_texts
 from cognizance.encoders.raw import KINDS
 from cognizance.errors import CognizanceError
 from cognizance.recognizer.model import Fitted, Settings
@@ -119,7 +120,10 @@ def training_rows(
         require_size(len(arrays["embeddings"].values), layout.embeddings.width)
     fields = settings.fields_of(Settings)
     fitted = Fitted(**fields, layout=layout, scorer=settings.recipe, trained_head=trains)
-    return fitted, _completed(layout.match(arrays, head), data, fitted, labels, ids)
+    rows = _completed(layout.match(arrays, head), data, fitted, labels, ids)
+    if raw is not None:
+        check_training_texts(replace(raw, y=rows.y))
+    return fitted, rows
 
 
 def without_training(
@@ -198,6 +202,8 @@ def _first_use(settings: M, data: Mapping[str, Any]) -> tuple[M, dict[str, Any]]
             "This recognizer has an encoder, so it learns from texts= or images=. "
             "For numbers of your own, make it without one."
         )
+    if rows is not None and rows.sigmoid:
+        settings = replace(settings, sigmoid=True)
     if rows is None or rows.raw is None or (settings.encoder and settings.encoder.kind):
         return settings, data
     classes = settings.named_classes or rows.classes or None
@@ -206,7 +212,6 @@ def _first_use(settings: M, data: Mapping[str, Any]) -> tuple[M, dict[str, Any]]
         encoder=rows.raw.encoder,
         named_classes=classes,
         own_classes=classes == rows.classes,
-        sigmoid=settings.sigmoid or rows.sigmoid,
     ), data
 
 
