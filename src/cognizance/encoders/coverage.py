@@ -25,8 +25,8 @@ def check_training_texts(rows: Dataset) -> None:
     cause = (
         f"{' or '.join(repr(each.name) for each in sources.values())} cannot read "
         f"{unreadable.sum():,} of the {total:,} training texts, such as "
-        f"{rows.raw.items[int(unreadable.argmax())][:40]!r}: they have no known word, or are mostly in "
-        "a script that it lacks."
+        f"{rows.raw.items[int(unreadable.argmax())][:40]!r}: they have no known word, or are "
+        "mostly in a script that it lacks."
     )
     if unreadable.sum() <= _MOST_UNREADABLE * total:
         left_out = "They are left out, and such texts are always unknown."

@@ -192,10 +192,6 @@ class Encoder:
             for role, each in self.sources.items()
         }
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy, for another process say, opens the networks for itself."""
-        return {name: value for name, value in vars(self).items() if name != "_networks"}
-
 
 def _either(first: Mask | None, second: Mask | None) -> Mask | None:
     return None if first is None or second is None else first | second
