@@ -19,7 +19,7 @@ from cognizance.kernels.rows import norms, require_shape, standardize
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 
-MOST_POINTS = 4000
+MOST_POINTS = 3000
 """Beyond this many distinct rows, the cubic cost buys little over a linear head."""
 _MOST_UNKNOWN_POINTS = 2000
 _RIDGE = 0.05

@@ -251,7 +251,7 @@ class Counting(GaussianNB):
         (100, None, [100, 80, 80, 80, 80, 80], "cross-validation"),
         (100, 0.2, [100, 80, 80, 80, 80, 80], "cross-validation"),
         (500, 0.2, [500, 400], "held-out"),
-        (6000, None, [4000, 4800], "held-out"),
+        (6000, None, [3000, 4800], "held-out"),
     ],
 )
 def test_the_estimator_is_fitted_on_all_rows_and_on_five_folds(n_rows, share, sizes, basis):

@@ -96,7 +96,7 @@ def _knowing(scorer: Any, parts: list[Vector]) -> Batch:
     return batch
 
 
-def equal_classes_bias(model: Fitted, training: Dataset, splits: Splits, refit: Refit) -> float:
+def equal_classes_bias(model: Fitted, training: Dataset, singly: Vector, refit: Refit) -> float:
     """How much lower a left-out row scores than a fresh one, where classes are equal by design.
 
     A left-out row meets a class one row smaller than a fresh row does. When class sizes are random
@@ -104,6 +104,7 @@ def equal_classes_bias(model: Fitted, training: Dataset, splits: Splits, refit: 
     someone wrote five examples of each it does not. Leaving out pairs of classmates measures what
     one row is worth, and the less the class sizes vary, the more of that is given back.
     """
+    splits = Splits.of(training)
     y = training.index[splits.distinct]
     sizes, turn = np.bincount(y)[np.unique(y)], turns_in_class(y)
     share = max(1 - 2 / sizes.mean(), 0) * max(1 - sizes.var() / sizes.mean(), 0)
@@ -111,8 +112,5 @@ def equal_classes_bias(model: Fitted, training: Dataset, splits: Splits, refit: 
     usable = splits.distinct[(np.bincount(pair)[pair] == 2) & (np.bincount(y)[y] > 2)]
     if len(sizes) == 1 or not share or not len(usable):
         return 0.0
-    singly, in_pairs = (
-        combined(model.scorer, left_out(model, training, each, refit))[usable]
-        for each in (splits, splits.by(pair[splits.unit]))
-    )
-    return float(max(np.mean(singly - in_pairs), 0) * share)
+    in_pairs = combined(model.scorer, left_out(model, training, splits.by(pair[splits.unit]), refit))
+    return float(max(np.mean((singly - in_pairs)[usable]), 0) * share)

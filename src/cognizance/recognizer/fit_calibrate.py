@@ -111,13 +111,13 @@ def cross_validated(
             f"Setting a cut-off takes at least two {what}, each of which the others can stand in "
             f"for; there {'is one' if splits.n_units == 1 else f'are {splits.n_units}'}. Add more."
         )
-    bias = 0.0
-    if not cv.has_closed_form(model):
+    closed_form = cv.has_closed_form(model)
+    if not closed_form:
         model = replace(model, scorer=cv.tuned_on(model.scorer, found, splits))
-    elif training.groups is None:
-        bias = cv.equal_classes_bias(model, training, splits, refit)
+    familiarity = lowered(cv.combined(model.scorer, found), found.always_unknown)
+    if closed_form and training.groups is None:
+        familiarity = familiarity + cv.equal_classes_bias(model, training, familiarity, refit)
     rows = replace(training, groups=splits.unit, head=model.head).take(found.rows)
-    familiarity = lowered(cv.combined(model.scorer, found) + bias, found.always_unknown)
     rows = rows.with_arrays(familiarity=familiarity)
     validation = Validation.of(rows.index, found.guess, None)
     rows = _followed_by(

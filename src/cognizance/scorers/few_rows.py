@@ -11,6 +11,7 @@ import numpy as np
 from cognizance.arrays import Index, Mask, Matrix, Vector
 from cognizance.data import Batch, Dataset, Needs
 from cognizance.data.even_columns import tamed
+from cognizance.data.labels import by_class
 from cognizance.data.splits import Splits
 from cognizance.kernel_head import KernelFit, KernelHead
 from cognizance.kernels.rows import norms, require_shape, standardize
@@ -112,12 +113,16 @@ def _lengths(rows: Matrix, head: KernelHead) -> Vector:
 
 def _spacing(fit: KernelFit, points: Index, hidden: Mask) -> Vector:
     """The mean squared distance from some points to their nearest classmates, or else 1."""
-    squares = np.where(hidden | (fit.y[points, None] != fit.y), np.inf, fit.squares[points])
-    squares.partition(min(_CLASSMATES, len(fit.y)) - 1, axis=1)
-    near = squares[:, :_CLASSMATES]
-    count = np.isfinite(near).sum(1)
-    total = np.sum(near, 1, np.float64, where=np.isfinite(near))
-    return np.where(count, total / np.maximum(count, 1), 1.0)
+    spacing, members = np.ones(len(points)), by_class(fit.y)
+    for label, rows in by_class(fit.y[points]).items():
+        mates = members[label]
+        squares = np.where(hidden[np.ix_(rows, mates)], np.inf, fit.squares[np.ix_(points[rows], mates)])
+        squares.partition(min(_CLASSMATES, len(mates)) - 1, axis=1)
+        near = squares[:, :_CLASSMATES]
+        count = np.isfinite(near).sum(1)
+        total = np.sum(near, 1, np.float64, where=np.isfinite(near))
+        spacing[rows] = np.where(count, total / np.maximum(count, 1), 1.0)
+    return spacing
 
 
 @stored("shrunk_class_fit")
