@@ -155,8 +155,8 @@ def main():
         "Does the cross-validated limit hold?",
         f"Each case is drawn {DRAWS} times and fitted under the default promise. The table gives "
         "the share of draws that reject more fresh known rows than the stated limit and, in "
-        "brackets, the mean share rejected. The promise allows 10% of draws; with sampling error, "
-        f"up to {binom.ppf(0.99, DRAWS, 0.1) / DRAWS:.1%} (99th percentile). The last column counts "
+        "brackets, the mean share rejected. The promise allows 10%; with sampling error, "
+        f"up to {binom.ppf(0.99, DRAWS, 0.1) / DRAWS:.1%} (99th percentile). The last column has "
         "the draws in which `cognizance fit` gives the very verdicts of `fit_calibrate`.",
         table([*header, "Command"], [line(name, case) for name, case in cases.items()]),
         f"Unless a data set is named, rows are synthetic: overlapping classes in {WIDTH} columns "

@@ -74,6 +74,12 @@ class Evidence:
         return weight, np.broadcast_to(last.intercept_, len(weight))
 
     @property
+    def fixed_features(self) -> bool:
+        """Whether the embeddings are the user's own numbers, which no training has shaped."""
+        unchanged = self._features is not None and self._features.unchanged
+        return unchanged and not (self._steps or self._is_network)
+
+    @property
     def needs_confidence(self) -> bool:
         """Whether the features leave out what the classifier knows, as `Auto` describes."""
         features = self._features

@@ -106,9 +106,11 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         elif hasattr(estimator, "refit"):
             params |= own
         _require_two_classes(y, params.get("sample_weight"))
-        recipe = None if self.scorer == "auto" else resolve(self.scorer)
-        trainer = Trainer(estimator, Settings(recipe=recipe, promise=promise), X, y, groups, params)
         frozen = _is_frozen(estimator)
+        recipe = None if self.scorer == "auto" else resolve(self.scorer)
+        trainer = Trainer(
+            estimator, Settings(recipe=recipe, promise=promise), X, y, groups, params, not frozen
+        )
         trained = (
             trainer.without_cutoff() if frozen else trainer.with_cutoff(self.calibration_share)
         )

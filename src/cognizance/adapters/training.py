@@ -14,11 +14,11 @@ from cognizance.data.labels import class_names
 from cognizance.data.splits import Splits, content_order
 from cognizance.errors import CognizanceError
 from cognizance.recognizer import parsing
+from cognizance.recognizer.cross_validation import Refitter
 from cognizance.recognizer.fit import fit, fit_known
 from cognizance.recognizer.fit_calibrate import AMPLE, cross_validated, held_out, rows_to_hold_out
 from cognizance.recognizer.model import Fitted, Settings
 from cognizance.scorers import Auto
-from cognizance.scorers.protocol import built
 
 
 class Trained(NamedTuple):
@@ -31,7 +31,10 @@ class Trained(NamedTuple):
 
 @dataclass(frozen=True)
 class Trainer:
-    """The arguments of `OpenSetClassifier.fit`. `settings.recipe` is `None` for the default."""
+    """The arguments of `OpenSetClassifier.fit`.
+
+    `settings.recipe` is `None` for the default scorer, which gets `few_rows`.
+    """
 
     estimator: Any
     settings: Settings
@@ -39,6 +42,7 @@ class Trainer:
     y: Array
     groups: Any
     params: dict[str, Any]
+    few_rows: bool = False
 
     def without_cutoff(self) -> Trained:
         """For an estimator that was trained elsewhere, perhaps on these rows."""
@@ -61,9 +65,8 @@ class Trainer:
             return trained._replace(model=held_out(model, training, held, hopeless))
         if len(sample) < len(everything):
             trained, training, hopeless = self._train_and_read(everything)
-        recipe = built(trained.model.recipe, training)
 
-        def refit(allowed: Mask, scored: Mask) -> tuple[Fitted, Dataset] | None:
+        def refit(scorer: Any, allowed: Mask, scored: Mask) -> tuple[Fitted, Dataset] | None:
             chosen = np.sort(_ids(training)[allowed])
             if len(np.unique(self.y[chosen])) < min(training.n_classes, 2):
                 return None
@@ -74,12 +77,13 @@ class Trainer:
                     f"The estimator cannot be fitted on a fold of {len(chosen):,} rows, which "
                     f"cross-validating the cut-off takes. Add rows. It says: {error}"
                 ) from error
-            model = fit(replace(other.model, recipe=recipe), rows)
+            model = fit(replace(other.model, recipe=scorer), rows)
             data = other.evidence(_some(self.X, _ids(training)[scored], len(self.y)))
             return model, parsing.rows_for(model, data)
 
         model = fit_known(trained.model, training)
-        return trained._replace(model=cross_validated(model, training, hopeless, refit))
+        refitter = Refitter(refit, trained.evidence.fixed_features)
+        return trained._replace(model=cross_validated(model, training, hopeless, refitter))
 
     def _train(self, chosen: Index) -> tuple[Trained, Dataset]:
         """The estimator fitted on these rows, a model that has yet to be, and the rows for it."""
@@ -95,7 +99,8 @@ class Trainer:
         data = evidence.first(X)
         settings = replace(
             self.settings,
-            recipe=self.settings.recipe or Auto(confidence=evidence.needs_confidence),
+            recipe=self.settings.recipe
+            or Auto(confidence=evidence.needs_confidence, few_rows=self.few_rows),
             named_classes=class_names(estimator.classes_),
             own_classes=True,
         )

@@ -1,7 +1,7 @@
 """Scoring each training row by a model that saw neither it, its near copies nor its group."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,16 +12,24 @@ from cognizance.data.splits import Splits
 from cognizance.errors import CognizanceError
 from cognizance.kernel_head import KernelFit, KernelHead
 from cognizance.recognizer.model import Fitted
-from cognizance.scorers.combining import leaves
-from cognizance.scorers.protocol import Tuned, familiarity
+from cognizance.scorers.combining import SoftMin, leaves
+from cognizance.scorers.logits import MaxSoftmax
+from cognizance.scorers.protocol import Tuned, built, familiarity
 
 FOLDS = 5
 
-Refit: TypeAlias = Callable[[Mask, Mask], tuple[Fitted, Dataset] | None]
-"""Fits a model on the first rows, and gives it with the second rows as it takes them.
 
-It may give `None` if the first rows make no classifier.
-"""
+class Refitter(NamedTuple):
+    """How to fit a model again on part of its training rows.
+
+    Attributes:
+        refit: Fits a scorer on the rows under one mask, and gives the model with the rows under
+            another, as it takes them. It may give `None` if the first rows make no classifier.
+        fixed_features: Whether the embeddings would be the same whichever rows were trained on.
+    """
+
+    refit: Callable[[Any, Mask, Mask], tuple[Fitted, Dataset] | None]
+    fixed_features: bool = True
 
 
 class LeftOut(NamedTuple):
@@ -35,25 +43,39 @@ class LeftOut(NamedTuple):
     """The rows that their model could not score, such as texts with none of its words."""
 
 
-def has_closed_form(model: Fitted) -> bool:
-    parts = all(hasattr(leaf, "left_out") for leaf in leaves(model.scorer))
-    return parts and isinstance(model.head, KernelHead)
-
-
-def left_out(model: Fitted, training: Dataset, splits: Splits, refit: Refit) -> LeftOut:
-    """Leave out each unit in turn if that takes no refitting, or else each of five folds."""
-    if has_closed_form(model):
+def left_out(model: Fitted, training: Dataset, splits: Splits, refitter: Refitter) -> LeftOut:
+    """Leave out each unit in turn where that takes no refitting, and else each of five folds."""
+    exact = _closed_forms(model, training, splits) if refitter.fixed_features else {}
+    fresh = dict(enumerate(leaves(built(model.recipe, training))))
+    others = {str(at): leaf for at, leaf in fresh.items() if at not in exact}
+    if others or not isinstance(model.head, KernelHead):
+        # A fold needs no scales, and no part that has a closed form.
+        found = _in_folds(SoftMin(others or {"": MaxSoftmax()}), training, splits, refitter)
+    else:
         rows = np.flatnonzero(np.diff(splits.hidden.indptr)[splits.unit] < len(splits.first))
-        parts = [leaf.left_out(training, splits)[rows] for leaf in leaves(model.scorer)]
         outputs = KernelFit.of(training).left_out(splits)[rows, : training.n_classes]
-        return LeftOut(rows, parts, outputs.argmax(1))
+        found = LeftOut(rows, [], outputs.argmax(1))
+    folded = iter(found.parts)
+    parts = [exact[at][found.rows] if at in exact else next(folded, np.zeros(0)) for at in fresh]
+    return found._replace(parts=parts)
 
+
+def _closed_forms(model: Fitted, training: Dataset, splits: Splits) -> dict[int, Vector]:
+    """The left-out familiarity under each leaf of the scorer that has a closed form for it."""
+    return {
+        at: leaf.left_out(training, splits)
+        for at, leaf in enumerate(leaves(model.scorer))
+        if hasattr(leaf, "left_out")
+    }
+
+
+def _in_folds(scorer: Any, training: Dataset, splits: Splits, refitter: Refitter) -> LeftOut:
     folds, results = splits.in_folds(training.index, FOLDS), []
     position = {name: at for at, name in enumerate(training.classes)}
     for fold in range(folds.n_units):
         scored = folds.unit == fold
         allowed = splits.unseen_by(scored)
-        if not allowed.any() or (fitted := refit(allowed, scored)) is None:
+        if not allowed.any() or (fitted := refitter.refit(scorer, allowed, scored)) is None:
             continue
         other, held = fitted
         guess, *parts = held.map(_measuring(other))
@@ -96,7 +118,7 @@ def _knowing(scorer: Any, parts: list[Vector]) -> Batch:
     return batch
 
 
-def equal_classes_bias(model: Fitted, training: Dataset, singly: Vector, refit: Refit) -> float:
+def equal_classes_bias(model: Fitted, training: Dataset, singly: Vector) -> float:
     """How much lower a left-out row scores than a fresh one, where classes are equal by design.
 
     A left-out row meets a class one row smaller than a fresh row does. When class sizes are random
@@ -112,5 +134,6 @@ def equal_classes_bias(model: Fitted, training: Dataset, singly: Vector, refit: 
     usable = splits.distinct[(np.bincount(pair)[pair] == 2) & (np.bincount(y)[y] > 2)]
     if len(sizes) == 1 or not share or not len(usable):
         return 0.0
-    in_pairs = combined(model.scorer, left_out(model, training, splits.by(pair[splits.unit]), refit))
+    parts = _closed_forms(model, training, splits.by(pair[splits.unit])).values()
+    in_pairs = familiarity(model.scorer, _knowing(model.scorer, list(parts)))
     return float(max(np.mean((singly - in_pairs)[usable]), 0) * share)

@@ -12,7 +12,7 @@ from cognizance.errors import CognizanceError
 from cognizance.head_training import train_head
 from cognizance.kernel_head import KernelFit
 from cognizance.recognizer.model import Examples, Fitted
-from cognizance.scorers.combining import leaves
+from cognizance.scorers.combining import leaves_out
 from cognizance.scorers.protocol import built, fitted, require
 
 _STORED_VALUES = 1 << 24
@@ -42,7 +42,7 @@ def fit_known(model: Fitted, training: Dataset) -> Fitted:
     fingerprints, scorer = Fingerprints.of(training), built(model.recipe, training)
     if model.trained_head:
         # Parts that leave rows out in closed form rest on the kernel head, and need no other.
-        few_rows = all(hasattr(leaf, "left_out") for leaf in leaves(scorer))
+        few_rows = leaves_out(scorer)
         training = training.with_head(
             KernelFit.of(training).head if few_rows else train_head(training)
         )

@@ -1,6 +1,7 @@
 """A calibrated recognizer from one labelled set, in which every row counts."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from cognizance.recognizer.fit import fit_known, known_rows
 from cognizance.recognizer.model import Calibrated, Fitted, lowered
 from cognizance.recognizer.repeats import Repeats
 from cognizance.recognizer.validation import Validation
-from cognizance.scorers.protocol import built
+from cognizance.scorers.combining import leaves_out
 
 AMPLE = MOST_POINTS
 """With more independent rows or groups than this, holding some out costs next to nothing."""
@@ -43,16 +44,16 @@ def fit_calibrate(model: Fitted, rows: Dataset) -> Calibrated:
 
     if (held := rows_to_hold_out(training, model.promise)) is None:
         fitted = fit_known(model, training)
-        refit = _refitting(model, training)
-        result = cross_validated(fitted, training, hopeless, refit)
-        missing = _missing_class(result, training, refit)
+        refitter = _refitter(model, training)
+        result = cross_validated(fitted, training, hopeless, refitter)
+        missing = _missing_class(result, training, refitter)
     else:
         fitted = fit_known(model, training.take(Splits.of(training).unseen_by(held)))
         result = held_out(fitted, training, held, hopeless[: round(len(hopeless) * held.mean())])
         sample = training.take(training.sample(_ROWS_TO_LEAVE_CLASSES_OUT))
-        refit = _refitting(model, sample)
-        small = cross_validated(fit_known(model, sample), sample, sample[:0], refit)
-        missing = _missing_class(small, sample, refit)
+        refitter = _refitter(model, sample)
+        small = cross_validated(fit_known(model, sample), sample, sample[:0], refitter)
+        missing = _missing_class(small, sample, refitter)
     assert result.validation is not None
     return replace(result, validation=replace(result.validation, missing_class=missing))
 
@@ -100,23 +101,23 @@ def held_out(model: Fitted, training: Dataset, held: Mask, hopeless: Dataset) ->
 
 
 def cross_validated(
-    model: Fitted, training: Dataset, hopeless: Dataset, refit: cv.Refit
+    model: Fitted, training: Dataset, hopeless: Dataset, refitter: cv.Refitter
 ) -> Calibrated:
     """Set the cut-off of a model that was fitted on all of `training`, by leaving rows out."""
     splits = Splits.of(training)
-    found = cv.left_out(model, training, splits, refit)
+    found = cv.left_out(model, training, splits, refitter)
     if not len(found.rows):
         what = "groups" if training.groups is not None else "different rows"
         raise CognizanceError(
             f"Setting a cut-off takes at least two {what}, each of which the others can stand in "
             f"for; there {'is one' if splits.n_units == 1 else f'are {splits.n_units}'}. Add more."
         )
-    closed_form = cv.has_closed_form(model)
+    closed_form = refitter.fixed_features and leaves_out(model.scorer)
     if not closed_form:
         model = replace(model, scorer=cv.tuned_on(model.scorer, found, splits))
     familiarity = lowered(cv.combined(model.scorer, found), found.always_unknown)
-    if closed_form and training.groups is None:
-        familiarity = familiarity + cv.equal_classes_bias(model, training, familiarity, refit)
+    if closed_form and training.groups is None and len(found.rows) == len(training):
+        familiarity = familiarity + cv.equal_classes_bias(model, training, familiarity)
     rows = replace(training, groups=splits.unit, head=model.head).take(found.rows)
     rows = rows.with_arrays(familiarity=familiarity)
     validation = Validation.of(rows.index, found.guess, None)
@@ -145,23 +146,20 @@ def _with_repeats(model: Calibrated, training: Dataset) -> Calibrated:
     return model if repeats is None else replace(model, repeats=repeats).probed()
 
 
-def _refitting(model: Fitted, training: Dataset) -> cv.Refit:
-    # The recipe is built once, so that every fold has the parts of the final scorer.
-    model = replace(model, recipe=built(model.recipe, training))
-
-    def refit(allowed: Mask, scored: Mask) -> tuple[Fitted, Dataset]:
-        fitted = fit_known(model, training.take(allowed))
+def _refitter(model: Fitted, training: Dataset) -> cv.Refitter:
+    def refit(scorer: Any, allowed: Mask, scored: Mask) -> tuple[Fitted, Dataset]:
+        fitted = fit_known(replace(model, recipe=scorer), training.take(allowed))
         return fitted, replace(training, head=fitted.head).take(scored)
 
-    return refit
+    return cv.Refitter(refit)
 
 
-def _missing_class(model: Calibrated, training: Dataset, refit: cv.Refit) -> Vector | None:
+def _missing_class(model: Calibrated, training: Dataset, refitter: cv.Refitter) -> Vector | None:
     """The p-values of rows whose class was left out. Only a head trained here can forget one."""
     if not model.trained_head or len(np.unique(training.index)) < _FEWEST_CLASSES_TO_LEAVE_OUT:
         return None
     splits = Splits.of(training)
-    found = cv.left_out(model, training, splits.by(training.index), refit)
+    found = cv.left_out(model, training, splits.by(training.index), refitter)
     if not len(found.rows):
         return None
     p_values = model.calibration.p_values(cv.combined(model.scorer, found))

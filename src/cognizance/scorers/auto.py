@@ -35,6 +35,7 @@ class Auto:
         most_rows: More training rows than this are merged into that many points.
         confidence: Put the classifier's confidence beside the other parts. It adds to features
             that the labels did not shape, such as a bag of words or a forest's inputs.
+        few_rows: Use the parts for few rows beside your own classifier too, where rows are few.
 
     Example:
         >>> from cognizance import Recognizer
@@ -45,15 +46,27 @@ class Auto:
 
     most_rows: int = MOST_REFERENCES
     confidence: bool = False
+    few_rows: bool = False
 
     name: ClassVar = "auto"
     needs: ClassVar = Needs.LOGITS
 
     def build(self, rows: Dataset) -> SoftMin:
         """The scorer, not yet fitted, for rows like these."""
-        untrained = rows.head is None and rows.logits is None and len(rows) <= self.most_rows
-        if isinstance(rows.head, KernelHead) or (untrained and suits(rows)):
-            return self._for_few_rows(rows)
+        untrained = rows.head is None and rows.logits is None
+        may = rows.has_embeddings and (untrained or self.few_rows) and len(rows) <= self.most_rows
+        few = isinstance(rows.head, KernelHead) or (may and suits(rows))
+        whole = self._for_few_rows(rows) if few else self._for_many_rows(rows)
+        if not self.confidence:
+            return whole
+        undecided = -float(np.log(max(rows.n_classes - 1, 1)))
+        both = {
+            "features": Scaled(whole, least_spread=0.1, tuning=20),
+            "max_softmax": Scaled(Confidence(), least_spread=1e-5, lowest=undecided),
+        }
+        return SoftMin(both, name="auto with max_softmax")
+
+    def _for_many_rows(self, rows: Dataset) -> SoftMin:
         parts: dict[str, Any] = {"entropy": Scaled(LogEntropy())}
         if rows.has_embeddings:
             kinds: list[Any] = [Distance, RelativeDistance, ClassFit]
@@ -69,15 +82,7 @@ class Auto:
             parts["cognizance"] = Scaled(Cognizance(), levels_off=rows.has_embeddings)
         elif not rows.has_embeddings:
             parts["entropy"] = LogEntropy()  # one part needs no scale
-        whole = SoftMin(parts, {n: _WEIGHTS[n] for n in parts if n in _WEIGHTS}, self.name)
-        if not self.confidence:
-            return whole
-        undecided = -float(np.log(max(rows.n_classes - 1, 1)))
-        both = {
-            "features": Scaled(whole, least_spread=0.1, tuning=20),
-            "max_softmax": Scaled(Confidence(), least_spread=1e-5, lowest=undecided),
-        }
-        return SoftMin(both, name="auto with max_softmax")
+        return SoftMin(parts, {n: _WEIGHTS[n] for n in parts if n in _WEIGHTS}, self.name)
 
     def _for_few_rows(self, rows: Dataset) -> SoftMin:
         many = min(len(Splits.of(rows).distinct) / _MANY_ROWS, 1)

@@ -198,6 +198,11 @@ def learns(scorer: Any) -> bool:
     return any(hasattr(leaf, "fit") for leaf in leaves(scorer))
 
 
+def leaves_out(scorer: Any) -> bool:
+    """Whether every part can score training rows as if left out, without being fitted again."""
+    return all(hasattr(leaf, "left_out") for leaf in leaves(scorer))
+
+
 def objections(scorer: Scorer, batch: Batch) -> np.ndarray[Any, np.dtype[np.object_]]:
     """For each row, the name of the part that finds it least familiar."""
     if not isinstance(scorer, SoftMin):

@@ -116,7 +116,9 @@ def _spacing(fit: KernelFit, points: Index, hidden: Mask) -> Vector:
     spacing, members = np.ones(len(points)), by_class(fit.y)
     for label, rows in by_class(fit.y[points]).items():
         mates = members[label]
-        squares = np.where(hidden[np.ix_(rows, mates)], np.inf, fit.squares[np.ix_(points[rows], mates)])
+        squares = np.where(
+            hidden[np.ix_(rows, mates)], np.inf, fit.squares[np.ix_(points[rows], mates)]
+        )
         squares.partition(min(_CLASSMATES, len(mates)) - 1, axis=1)
         near = squares[:, :_CLASSMATES]
         count = np.isfinite(near).sum(1)
