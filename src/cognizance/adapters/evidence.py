@@ -74,6 +74,10 @@ class Evidence:
         return weight, np.broadcast_to(last.intercept_, len(weight))
 
     @property
+    def has_categories(self) -> bool:
+        return self._features is not None and self._features.categories is not None
+
+    @property
     def fixed_features(self) -> bool:
         """Whether the embeddings are the user's own numbers, which no training has shaped."""
         unchanged = self._features is not None and self._features.unchanged

@@ -97,10 +97,12 @@ class Trainer:
             )
         evidence = Evidence(estimator)
         data = evidence.first(X)
+        # The parts for few rows do not whiten, so a new category would hardly stand out.
+        few_rows = self.few_rows and not evidence.has_categories
         settings = replace(
             self.settings,
             recipe=self.settings.recipe
-            or Auto(confidence=evidence.needs_confidence, few_rows=self.few_rows),
+            or Auto(confidence=evidence.needs_confidence, few_rows=few_rows),
             named_classes=class_names(estimator.classes_),
             own_classes=True,
         )
