@@ -87,9 +87,9 @@ def classes_of_one_row(random):
     return MEANS[y] + random.normal(size=(180, 16)), y, None, draw(random, 1000, y)[0]
 
 
-def speakers(random):
+def speakers(random, each=4):
     def spoken(n):
-        (x, y), speaker = draw(random, 4 * n), np.arange(4 * n) // 4
+        (x, y), speaker = draw(random, each * n), np.arange(each * n) // each
         return MEANS[y] + (x - MEANS[y] + random.normal(size=(n, 16))[speaker]) * 0.7, y, speaker
 
     return *spoken(50), spoken(250)[0]
@@ -111,9 +111,9 @@ def test_the_limit_holds(case, scorer):
     assert 0.001 < np.mean(rates) < 0.045
 
 
-def test_without_their_groups_those_speakers_break_it():
-    x, y, _, fresh = speakers(np.random.default_rng(0))
-    assert rejected(made(x, y), fresh) > 0.15
+def test_talkative_speakers_break_it_unless_they_are_named():
+    x, y, groups, fresh = speakers(np.random.default_rng(0), each=20)
+    assert rejected(made(x, y, groups=groups), fresh) < 0.05 < 0.08 < rejected(made(x, y), fresh)
 
 
 @pytest.mark.parametrize("ample", [False, True])
