@@ -35,3 +35,10 @@ def test_many_rows_are_searched_in_cells(monkeypatch):
     origin = random.permutation(np.repeat(np.arange(600), 2))
     rows = random.normal(size=(600, 20))[origin] + 1e-4 * random.normal(size=(1200, 20))
     assert adjusted_rand_score(origin, blocks(rows, np.maximum(origin // 50, 9))) > 0.99
+
+
+@pytest.mark.parametrize("width", [2, 3, 4])
+def test_ordinary_rows_of_few_columns_are_seldom_taken_for_copies(width):
+    y = np.arange(300) % 3
+    rows = np.random.default_rng(0).normal(size=(300, width)) + 4 * y[:, None]
+    assert len(np.unique(blocks(rows, y))) > 290

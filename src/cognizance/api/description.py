@@ -85,8 +85,6 @@ def _in_words(model: Calibrated, added: list[AddedClass]) -> str:
     ]
     if not exact:
         sentences.append("This limit is estimated by cross-validation, not proved.")
-    if promise != model.promise:
-        sentences.append(shortfall(model))
     if left := [one.name for one in added if not one.promised]:
         sentences.append(f"That does not yet cover the added classes {listing(left)}.")
     return " ".join(sentences)
@@ -105,5 +103,5 @@ def shortfall(model: Calibrated) -> str:
     return (
         f"The limit of {percent(asked.false_rejection)} that was asked for takes "
         f"{asked.rows_needed:,} {what}{' of each class' * asked.per_class}, so the limit is "
-        f"{percent(calibration.promise.false_rejection)}, the least that these {what} support."
+        f"{percent(calibration.promise.false_rejection)}, the least that yours support."
     )

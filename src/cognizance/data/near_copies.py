@@ -15,6 +15,8 @@ _CELL_ROWS = 2048
 """Rows are compared with each other in cells of about this many, so that time stays linear."""
 _GAP, _GAP_IN_WIDE_ROWS, _WIDE = 2.0, 1.5, 64
 """How many times closer than ordinary neighbours copies are. Distances vary less in wide rows."""
+_BY_CHANCE = 1 / 64
+"""In D columns, about gap^-D of ordinary rows are that close. Rare copies must stand out more."""
 _ROUNDING = 1e-3
 """Rows within this share of the usual distance are copies, whatever the others are like."""
 _CHAIN = 3.0
@@ -102,7 +104,9 @@ def blocks_of(points: Matrix, y: Index) -> tuple[Index, float]:
     rounding = _ROUNDING**2 * float(np.median(squares[:: len(squares) // 64 + 1]))
     own = np.sort(link[(y == y[parent]) & (link > rounding)])
     steps = np.arange(max(len(own) - max(len(own) // 20, 10), 0))  # some longer links must remain
-    gap = np.where((steps > len(own) / 3) & (points.shape[1] >= _WIDE), _GAP_IN_WIDE_ROWS, _GAP)
+    width = points.shape[1]
+    if_many = _GAP_IN_WIDE_ROWS if width >= _WIDE else _GAP
+    gap = np.where(steps > len(own) / 3, if_many, max(_GAP, _BY_CHANCE ** (-1 / width)))
     limits = own[(steps + 1 + len(own)) // 2] / gap**2
     radius = float(limits[own[steps] < limits].max(initial=rounding))
     while radius > rounding:
