@@ -158,6 +158,27 @@ def digits(n_rows, seed):
     return x[fit], y[fit], x[test], y[test], x[y >= 6]
 
 
+def chatbot(train, test, shots, seed):
+    """Examples that the bot's makers wrote, `shots` of each intent, and its users' queries."""
+    (x, y), (queries, truth) = train, test
+    order = np.random.default_rng([2027, seed]).permutation(len(y))
+    fit = np.concatenate([order[y[order] == name][:shots] for name in np.unique(y)])
+    return x[fit], y[fit], queries[truth != ""], truth[truth != ""], queries[truth == ""]
+
+
+def real_traffic(paths, methods, header):
+    rows = []
+    for bot in ("sofmattress", "powerplay11"):
+        parts = [
+            embedded(paths.data / "hint3" / f"{bot}_{part}.csv", paths.cache)
+            for part in ("train", "test")
+        ]
+        for shots, draws in ((5, DRAWS), (None, 1)):
+            splits = [chatbot(*parts, shots, seed) for seed in range(draws)]
+            rows += [[bot, shots or "all", n, *measured(m, splits)] for n, m in methods.items()]
+    return table(["Bot", "Examples of each intent", "Method", *header], rows)
+
+
 def times(x, y):
     rows = []
     order = np.random.default_rng(0).permutation(len(x))
@@ -205,6 +226,10 @@ def main():
         "the peers. nonconform wraps the cosine to the nearest example, and names no class. "
         "semantic-router has its default settings and the same embeddings. `OpenSetClassifier` has "
         "its default logistic regression.",
+        "## Other people's words",
+        "Two live chatbots of HINT3 (Arora et al., 2020): the makers wrote the examples, and users "
+        "sent the test rows. The limit is not promised here, since the source differs.",
+        real_traffic(paths, {n: m for n, m in texts.items() if m != open_set_classifier}, header),
         "## Digits",
         "The digits 0 to 5 are known, as raw pixels. Means of 200 draws of the training rows.",
         table(
