@@ -19,6 +19,7 @@ from cognizance import (
     load,
 )
 from cognizance.calibration import Promise
+from cognizance.scorers import Needs
 
 X, Y = load_digits(return_X_y=True)
 ORDER = np.random.default_rng(0).permutation(np.flatnonzero(Y < 6))
@@ -277,3 +278,20 @@ def test_a_cross_validated_recognizer_is_evaluated_and_calibrated_again():
     with pytest.raises(CognizanceError, match="are training rows"):
         recognizer.calibrate(embeddings=KNOWN[:300])
     assert recognizer.calibrate(embeddings=KNOWN[300:600]).describe()["basis"] == "held-out"
+
+
+@pytest.mark.parametrize("basis", ["held-out", "cross-validation"])
+def test_a_scorer_that_gives_nan_is_refused(basis):
+    class Faulty:
+        needs = Needs.EMBEDDINGS
+
+        def familiarity(self, batch):
+            return np.where(batch.embeddings[:, 20] > 8, np.nan, batch.norm)
+
+    if basis == "held-out":
+        fitted = Recognizer(Faulty()).fit(embeddings=KNOWN[:99], labels=LABELS[:99])
+        with pytest.raises(CognizanceError, match=f"on {np.sum(KNOWN[99:, 20] > 8)} of the cal"):
+            fitted.calibrate(embeddings=KNOWN[99:])
+    else:
+        with pytest.raises(CognizanceError, match="gave NaN or infinity"):
+            made(KNOWN[:99], LABELS[:99], Faulty())

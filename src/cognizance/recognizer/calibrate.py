@@ -14,10 +14,10 @@ from cognizance.data.class_order import refuse_top_confidence
 from cognizance.data.labels import UNKNOWN
 from cognizance.data.score_kinds import SILENT
 from cognizance.errors import CognizanceError, CognizanceWarning
-from cognizance.recognizer.decide import one_by_one, scores
+from cognizance.recognizer.decide import one_by_one
 from cognizance.recognizer.fit import stored_part
 from cognizance.recognizer.model import Calibrated, Fitted
-from cognizance.scorers.protocol import Tuned
+from cognizance.scorers.protocol import Tuned, scorer_name
 
 TOLERATED_COPIES = 0.02
 """The share of calibration or test rows that may be training rows, beyond what chance explains."""
@@ -94,7 +94,12 @@ def without_cutoff(model: Fitted, rows: Dataset, basis: Basis, grouped: bool) ->
 
 def with_cutoff(model: Calibrated, rows: Dataset) -> Calibrated:
     """The model with its cut-off set on these rows, which are shuffled and did not shape it."""
-    familiarity = scores(model, rows)
+    familiarity = rows.values(model.familiarity)
+    if failed := np.count_nonzero(~np.isfinite(familiarity)):
+        raise CognizanceError(
+            f"The scorer {scorer_name(model.scorer)} gave NaN or infinity on {failed:,} of the "
+            "calibration rows. It must give a finite number for every valid row."
+        )
     ranked = np.argsort(familiarity)[np.sum(familiarity == LOWEST) :]
     start = int(model.promise.false_rejection * max(len(ranked) - _PROBES, 0))
     probes = _probes(model, rows.to_store(ranked[start : start + _PROBES]))
