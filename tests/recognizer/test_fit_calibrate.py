@@ -230,7 +230,7 @@ def test_it_reports_accuracy_confusions_and_the_unknowns_that_it_would_catch():
     recognizer = made(KNOWN[:300], LABELS[:300])
     estimate = recognizer.describe()["validation"]["unknowns_caught"]
     by_refitting = [
-        rejected(made(KNOWN[:300][others], LABELS[:300][others]), KNOWN[LABELS == digit])
+        rejected(made(KNOWN[:300][others], LABELS[:300][others]), KNOWN[digit == LABELS])
         for digit in range(6)
         for others in [LABELS[:300] != digit]
     ]
