@@ -10,6 +10,9 @@ from pathlib import Path
 import numpy as np
 import rdata
 from scipy.stats import binom
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import open_set, options, table, write_page
 from cognizance import OpenSetClassifier, Recognizer, load
@@ -86,7 +89,8 @@ def through_python(x, y, groups, fresh):
 
 
 def through_scikit_learn(x, y, groups, fresh):
-    model = OpenSetClassifier().fit(x, y, groups)
+    model = OpenSetClassifier(make_pipeline(StandardScaler(), LogisticRegression()))
+    model.fit(x, y, groups)
     return model.recognizer_.false_rejection, model.predict(fresh) == -1
 
 
@@ -161,7 +165,8 @@ def main():
         table([*header, "Command"], [line(name, case) for name, case in cases.items()]),
         f"Unless a data set is named, rows are synthetic: overlapping classes in {WIDTH} columns "
         f"with heavy tails, judged on {FRESH:,} to {4 * FRESH:,} fresh rows. 5,000 rows are ample, "
-        "so that case holds rows out. Vowel is Deterding's data, from R's mlbench.",
+        "so that case holds rows out. Vowel is Deterding's data, from R's mlbench. "
+        "`OpenSetClassifier` wraps a scaler and a logistic regression, which it fits on five folds.",
         packages=("scikit-learn",),
     )
 
