@@ -166,7 +166,8 @@ def main():
         f"Unless a data set is named, rows are synthetic: overlapping classes in {WIDTH} columns "
         f"with heavy tails, judged on {FRESH:,} to {4 * FRESH:,} fresh rows. 5,000 rows are ample, "
         "so that case holds rows out. Vowel is Deterding's data, from R's mlbench. "
-        "`OpenSetClassifier` wraps a scaler and a logistic regression, which it fits on five folds.",
+        "`OpenSetClassifier` wraps a scaler and a logistic regression, which it fits on five "
+        "folds.",
         packages=("scikit-learn",),
     )
 
