@@ -27,7 +27,7 @@ def halves(labels, seed, share=UNKNOWN_SHARE, present=-1):
 
 
 def before_and_after(recognizer, rows, labels, traffic, judged):
-    adapted = copy(recognizer).adapt(embeddings=rows[traffic])
+    adapted = copy(recognizer).adapt(embeddings=rows[traffic], same_source=True)
     figures = []
     for each in (recognizer, adapted):
         decisions, truth = each.decide(embeddings=rows[judged]), labels[judged]
@@ -97,9 +97,9 @@ def promise(runs=150):
         held_out, labels = draw(300, 4)
         recognizer = copy(fitted).calibrate(embeddings=held_out, labels=labels)
         traffic = np.r_[draw(150, 4)[0], draw(50, [4, 5])[0]]
-        adapted = copy(recognizer).adapt(embeddings=traffic)
+        adapted = copy(recognizer).adapt(embeddings=traffic, same_source=True)
         taught = copy(recognizer).add_class("new", embeddings=draw(20, [4])[0])
-        both = copy(taught).adapt(embeddings=traffic)
+        both = copy(taught).adapt(embeddings=traffic, same_source=True)
         steps = recognizer, adapted, taught, both
         rates.append([1 - step.decide(embeddings=test).known.mean() for step in steps])
     names = "calibrate", "adapt", "add_class", "add_class, adapt"
@@ -162,9 +162,9 @@ def timing(data):
         for block in np.array_split(traffic, size // 10_000 + 1):
             block += 0.05 * pool.std() * rng.standard_normal(block.shape, np.float32) * (block != 0)
         start = time.perf_counter()
-        copy(recognizer).adapt(embeddings=traffic)
+        copy(recognizer).adapt(embeddings=traffic, same_source=True)
         lines.append([f"`adapt`, {size:,} rows", "", duration(time.perf_counter() - start)])
-    adapted = copy(recognizer).adapt(embeddings=pool)
+    adapted = copy(recognizer).adapt(embeddings=pool, same_source=True)
     for size in (1, 8000):
         times = [
             seconds(lambda each=each, size=size: each.decide(embeddings=rows[:size]), repeats=20)

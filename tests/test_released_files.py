@@ -50,7 +50,9 @@ def test_released_models_carry_on_from_every_state():
     assert untrained.classes == ["a", "b", "c"]
     fitted = load(folder / "fitted.state").calibrate(embeddings=rows[:200])
     assert fitted.decide(embeddings=means).label.tolist() == [0, 1, 2, None]
-    adapted = load(folder / "adapted-twice.cog").adapt(embeddings=np.r_[rows[:300], new])
+    adapted = load(folder / "adapted-twice.cog").adapt(
+        embeddings=np.r_[rows[:300], new], same_source=True
+    )
     assert adapted.unknown_share == pytest.approx(0.25, abs=0.08)
     assert adapted.add_class(3, embeddings=new).decide(embeddings=means[3]).label == [3]
     texts = load(folder / "texts.cog")

@@ -83,7 +83,7 @@ def test_no_step_holds_a_matrix_of_columns_by_columns():
     recognizer = Recognizer(false_rejection=0.2).fit(embeddings=draw(Y, width), labels=Y)
     recognizer.calibrate(embeddings=draw(np.r_[Y, Y], width, 1))
     evaluate(recognizer, embeddings=draw(mixed, width, 2), labels=mixed, compare=True)
-    recognizer.adapt(embeddings=draw(mixed, width, 3))
+    recognizer.adapt(embeddings=draw(mixed, width, 3), same_source=True)
     recognizer.add_class(7, embeddings=draw([7] * 12, width, 4))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

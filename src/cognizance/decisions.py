@@ -112,7 +112,7 @@ class Decisions(Fields):
     p_value: Vector
     """Conformal rank among held-out known rows; not the probability of being known."""
     known_probability: Vector | None = None
-    """p(seen | x), after `adapt`."""
+    """p(seen | x), after `update` or `adapt`."""
     truncated: Mask | None = None
     """For texts: whether the text was longer than the encoder reads, so that its end was cut."""
     problem: Array | None = None

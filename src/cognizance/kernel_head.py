@@ -116,20 +116,17 @@ class KernelFit:
         self.y: Index = self._targets[:n_known].argmax(1)
 
         squares = squared_distances_among(splits.even(rows))
-        unit = _usual_square(squares[:n_known, :n_known], self.y, splits.block)
+        unit = usual_square(squares[:n_known, :n_known], self.y, splits.block)
         squares /= unit
         self.squares = squares[:n_known, :n_known].astype(np.float32)
-        self._inverse = _ridged_inverse(
-            np.exp(np.maximum(-squares, _FAINTEST, out=squares), out=squares)
-        )
+        self._inverse = ridged_inverse(gaussian_kernel(squares), _RIDGE)
         centre, spread = splits.even.centre, splits.even.spread * np.sqrt(unit)
         weights, points = self._inverse @ self._targets, standardize(rows, centre, spread)
         self.head = KernelHead(centre, spread, points, weights, n_classes, _USUAL_TEMPERATURE)
         self._own_left_out = self._left_out(splits)
         distinct = splits.distinct
-        temperature = _temperature(
-            self._own_left_out[distinct, :n_classes], training.index[distinct]
-        )
+        y = training.index[distinct]
+        temperature = best_temperature(self._own_left_out[distinct, :n_classes], y, np.bincount(y))
         self.head = replace(self.head, temperature=temperature)
 
     @classmethod
@@ -142,15 +139,24 @@ class KernelFit:
         return self._own_left_out if splits is self.splits else self._left_out(splits)
 
     def _left_out(self, splits: Splits) -> Matrix:
-        outputs = np.empty((splits.hidden.nnz, self._targets.shape[1]))
-        for places, points in splits.by_size():
-            inverse = self._inverse[points[:, :, None], points[:, None]]
-            change = np.linalg.solve(inverse, self.head.weights[points])
-            outputs[places] = self._targets[points] - change
-        return outputs[splits.place]
+        return left_out_outputs(self._inverse, self.head.weights, self._targets, splits)
 
 
-def _usual_square(squares: Matrix, y: Index, block: Index) -> float:
+def left_out_outputs(inverse: Matrix, weights: Matrix, targets: Matrix, splits: Splits) -> Matrix:
+    """Each row's outputs from a kernel ridge that was fitted without what its unit hides."""
+    outputs = np.empty((splits.hidden.nnz, targets.shape[1]))
+    for places, points in splits.by_size():
+        block = inverse[points[:, :, None], points[:, None]]
+        outputs[places] = targets[points] - np.linalg.solve(block, weights[points])
+    return outputs[splits.place]
+
+
+def gaussian_kernel(squares: Matrix) -> Matrix:
+    """exp(-squares), in their place."""
+    return np.asarray(np.exp(np.maximum(-squares, _FAINTEST, out=squares), out=squares))
+
+
+def usual_square(squares: Matrix, y: Index, block: Index) -> float:
     """The median squared distance between classmates that are no copies, or else neighbours."""
     some = slice(None, None, len(y) // 1000 + 1)
     squares, apart = squares[some], block[some, None] != block
@@ -160,22 +166,22 @@ def _usual_square(squares: Matrix, y: Index, block: Index) -> float:
     return usual if 0 < usual < np.inf else 1.0
 
 
-def _ridged_inverse(kernel: Matrix) -> Matrix:
+def ridged_inverse(kernel: Matrix, ridge: float) -> Matrix:
     from scipy.linalg import lapack
 
-    kernel.flat[:: len(kernel) + 1] = 1 + _RIDGE
+    kernel.flat[:: len(kernel) + 1] = 1 + ridge
     root = lapack.dpotrf(kernel.T, lower=True, overwrite_a=True)[0]
     inverse: Matrix = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
     inverse += np.tril(inverse, -1).T
     return inverse
 
 
-def _temperature(left_out: Matrix, y: Index) -> float:
+def best_temperature(left_out: Matrix, y: Index, sizes: Index) -> float:
     """The factor with the least log loss, on rows whose class has other rows to learn from."""
     from scipy.optimize import minimize_scalar
     from scipy.special import logsumexp
 
-    usable, n_classes = np.bincount(y)[y] > 1, left_out.shape[1]
+    usable, n_classes = sizes[y] > 1, left_out.shape[1]
     if n_classes == 1 or not usable.any():
         return _USUAL_TEMPERATURE
     # Laplace's rule leaves some doubt even if every row is right, which keeps the factor finite.

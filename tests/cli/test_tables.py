@@ -89,7 +89,7 @@ def test_every_command_reads_a_folder_of_parts_and_accounts_for_each_row(cli, pe
         ("evaluate m.cog parts", {"used": 293, "unknown": 7}),
         ("monitor m.cog parts", {"used": 300}),
         ("discover m.cog parts", {"used": 300}),
-        ("adapt m.cog later -o adapted.cog", {"used": 300}),
+        ("adapt m.cog later --same-source -o adapted.cog", {"used": 300}),
         ("add-class m.cog fox new -o taught.cog", {"used": 30, "other": 10}),
     ]:
         result = cli(*line.split(), "--json")

@@ -33,7 +33,9 @@ def test_texts_without_a_known_word_stay_unknown(tiny_bert, queries):
     recognizer.calibrate(texts=["🙂"] * 3 + texts[40:130])
     before = np.sum(recognizer.model.calibration.scores < -1e8)
     strange = [", " * n + "hey" for n in range(4, 16)]
-    recognizer.add_class("commas", texts=strange).adapt(texts=["🙂", *texts[130:]])
+    recognizer.add_class("commas", texts=strange).adapt(
+        texts=["🙂", *texts[130:]], same_source=True
+    )
     assert np.sum(recognizer.model.calibration.scores < -1e8) == before > 0
     decisions = recognizer.decide(texts=["🙂"], penalties=(0, 0, 1))
     assert (decisions.known[0], decisions.known_probability[0]) == (False, 0)

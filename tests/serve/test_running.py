@@ -160,7 +160,7 @@ def test_penalties_and_per_class_are_obeyed_and_explain_must_be_allowed(world, s
     rows, labels = world.draw(900)
     recognizer = copy.copy(world.recognizer).calibrate(embeddings=rows[:600], labels=labels[:600])
     rows[-60:, 3:] += 3
-    server = start(recognizer.adapt(embeddings=rows[600:]))
+    server = start(recognizer.adapt(embeddings=rows[600:], same_source=True))
 
     def answers(query):
         decisions = server.decide(query, embeddings=world.queries).json()["decisions"]

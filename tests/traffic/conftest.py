@@ -55,7 +55,7 @@ def _calibrated(training, calibration):
 
 @pytest.fixture(scope="session")
 def _adapted(_calibrated):
-    return copy.copy(_calibrated).adapt(embeddings=Blobs(12).traffic(1000))
+    return copy.copy(_calibrated).adapt(embeddings=Blobs(12).traffic(1000), same_source=True)
 
 
 @pytest.fixture
@@ -66,3 +66,49 @@ def recognizer(_calibrated):
 @pytest.fixture
 def adapted(_adapted):
     return copy.copy(_adapted)
+
+
+class Kind:
+    """One way to make a recognizer of the four known blobs, and to pass rows to it."""
+
+    head = 0.5 * Blobs.means[:4], np.zeros(4)
+
+    def __init__(self, name):
+        self.name, blobs = name, Blobs(20)
+        (rows, y), (held, held_y) = blobs.labelled(240), blobs.labelled(400)
+        recognizer = Recognizer("neighbors" if name == "named scorer" else "auto")
+        if name == "ample":
+            rows, y = blobs.labelled(3300)
+        if name in ("few rows", "named scorer", "own, unseen"):
+            recognizer.fit_calibrate(**self.data(rows), labels=y, unseen=True)
+        else:
+            if name != "logits alone":
+                head = self.head if name == "own head" else None
+                recognizer.fit(**self.data(rows), labels=y, head=head)
+            recognizer.calibrate(**self.data(held), labels=held_y)
+        self.recognizer, self.training = recognizer, (np.r_[rows, held], np.r_[y, held_y])
+
+    @property
+    def is_own(self):
+        return self.name in ("own head", "own, unseen", "logits alone")
+
+    def data(self, rows):
+        if self.name == "logits alone":
+            return {"logits": 2 * rows}  # of eight classes, so that every blob has a place
+        logits = {"logits": rows @ self.head[0].T} if self.name == "own, unseen" else {}
+        return {"embeddings": rows} | logits
+
+
+KINDS = "few rows", "held out", "ample", "named scorer", "own head", "own, unseen", "logits alone"
+
+
+@pytest.fixture(scope="session", params=KINDS)
+def _kind(request):
+    return Kind(request.param)
+
+
+@pytest.fixture
+def kind(_kind):
+    kind = copy.copy(_kind)
+    kind.recognizer = copy.copy(kind.recognizer)
+    return kind

@@ -56,7 +56,7 @@ def test_the_papers_posterior_is_recovered():
 def test_traffic_without_unknowns_leaves_the_verdicts_alone(recognizer, blobs):
     rows = np.r_[blobs.traffic(200), np.full((1, 8), 1e4)]
     before = recognizer.decide(embeddings=rows)
-    after = recognizer.adapt(embeddings=blobs.rows(800)).decide(embeddings=rows)
+    after = recognizer.adapt(embeddings=blobs.rows(800), same_source=True).decide(embeddings=rows)
     assert "no unknowns" in repr(recognizer.adaptation)
     assert (recognizer.unknown_share, recognizer.unknown_share_interval[0]) == (0, 0)
     assert (after.known == before.known).all()
@@ -70,12 +70,14 @@ def test_a_shift_in_class_frequencies_is_not_unknown(
     recognizer, calibration, blobs, frequencies, labelled
 ):
     recognizer.calibrate(embeddings=calibration[0], labels=calibration[1] if labelled else None)
-    recognizer.adapt(embeddings=blobs.rows(1500, p=frequencies))
+    recognizer.adapt(embeddings=blobs.rows(1500, p=frequencies), same_source=True)
     assert (recognizer.unknown_share, recognizer.adaptation.kept) == (0, False)
 
 
 def test_the_share_is_found_through_a_shift_in_class_frequencies(recognizer, blobs):
-    recognizer.adapt(embeddings=blobs.rows(1500, 5, p=[0.08, 0.08, 0.56, 0.08, 0.2]))
+    recognizer.adapt(
+        embeddings=blobs.rows(1500, 5, p=[0.08, 0.08, 0.56, 0.08, 0.2]), same_source=True
+    )
     low, high = recognizer.unknown_share_interval
     # Mistaking the shift for unknowns would give 0.68.
     assert low < 0.2 < high
@@ -87,7 +89,7 @@ def test_a_slight_drift_that_the_score_ignores_is_not_unknown(training, calibrat
         embeddings=training[0], labels=training[1], head=(np.eye(4, 8), None)
     )
     recognizer.calibrate(embeddings=calibration[0])
-    recognizer.adapt(embeddings=blobs.rows(1500) + 0.5 * np.eye(8)[7])
+    recognizer.adapt(embeddings=blobs.rows(1500) + 0.5 * np.eye(8)[7], same_source=True)
     assert recognizer.unknown_share < 0.1
     assert not recognizer.adaptation.kept
 
@@ -95,7 +97,7 @@ def test_a_slight_drift_that_the_score_ignores_is_not_unknown(training, calibrat
 def test_repeated_rows_are_not_unknown(recognizer, blobs):
     rows = blobs.rows(400)
     for traffic in (np.r_[rows, rows, rows], np.r_[rows, np.tile(rows[0], (400, 1))]):
-        assert copy.copy(recognizer).adapt(embeddings=traffic).unknown_share == 0
+        assert copy.copy(recognizer).adapt(embeddings=traffic, same_source=True).unknown_share == 0
 
 
 def test_classes_of_one_point_each_are_recovered():
@@ -110,9 +112,9 @@ def test_the_models_own_rows_in_the_traffic_change_nothing(
     recognizer, training, calibration, blobs
 ):
     traffic, rows = blobs.traffic(), blobs.traffic(50)
-    clean = copy.copy(recognizer).adapt(embeddings=traffic)
+    clean = copy.copy(recognizer).adapt(embeddings=traffic, same_source=True)
     own = np.r_[training[0], calibration[0]].astype(np.float16)
-    recognizer.adapt(embeddings=np.r_[traffic, own])
+    recognizer.adapt(embeddings=np.r_[traffic, own], same_source=True)
     assert (recognizer.adaptation.copies, recognizer.unknown_share) == (840, clean.unknown_share)
     assert (recognizer.familiarity(embeddings=rows) == clean.familiarity(embeddings=rows)).all()
 
@@ -125,7 +127,7 @@ def test_rows_that_set_the_cutoff_do_not_shape_the_score(adapted, blobs):
     )
     examples, traffic, rows = blobs.rows(20, [5]), blobs.traffic(), blobs.traffic(200, 0.5, [4, 5])
     for each in (adapted, swapped):
-        each.add_class("new", embeddings=examples).adapt(embeddings=traffic)
+        each.add_class("new", embeddings=examples).adapt(embeddings=traffic, same_source=True)
         assert each.adaptation.kept
         assert each.describe()["calibration_rows"] == len(held) == 360
     np.testing.assert_allclose(
@@ -141,7 +143,9 @@ def test_the_promise_holds_after_adapt_and_add_class(training, blobs):
     for _ in range(60):
         recognizer = copy.copy(fitted).calibrate(embeddings=blobs.rows(100))
         recognizer.add_class(9, embeddings=blobs.rows(10, [5]))
-        kept += recognizer.adapt(embeddings=blobs.traffic(120, 0.5)).adaptation.kept
+        kept += recognizer.adapt(
+            embeddings=blobs.traffic(120, 0.5), same_source=True
+        ).adaptation.kept
         rates.append(1 - recognizer.decide(embeddings=test).known.mean())
         test = blobs.rows(300)
     assert kept > 30
@@ -151,7 +155,7 @@ def test_the_promise_holds_after_adapt_and_add_class(training, blobs):
 def test_traffic_without_unknowns_does_not_undo_an_earlier_lesson(adapted, blobs, tmp_path):
     rows = blobs.traffic(100)
     before = adapted.familiarity(embeddings=rows)
-    adapted.adapt(embeddings=blobs.rows(500)).save(tmp_path / "model")
+    adapted.adapt(embeddings=blobs.rows(500), same_source=True).save(tmp_path / "model")
     assert adapted.unknown_share == 0
     assert (load(tmp_path / "model").familiarity(embeddings=rows) == before).all()
 
@@ -174,7 +178,7 @@ def test_per_class_keeps_enough_rows_of_a_rare_class(recognizer, blobs):
     rows, labels = blobs.labelled(400, 3)
     rows, labels = np.r_[rows, blobs.rows(45, [3])], np.r_[labels, [3] * 45]
     recognizer.set_promise(per_class=True).calibrate(embeddings=rows, labels=labels)
-    assert recognizer.adapt(embeddings=blobs.traffic()).adaptation.kept
+    assert recognizer.adapt(embeddings=blobs.traffic(), same_source=True).adaptation.kept
     assert np.sum(recognizer.model.calibration.y == 3) == 45
 
 
@@ -183,7 +187,7 @@ def test_a_saved_model_answers_and_learns_alike(adapted, blobs, tmp_path):
     loaded, rows = load(tmp_path / "model"), blobs.traffic(300, 0.5, [4, 5])
     assert json.loads(json.dumps(loaded.describe())) == adapted.describe()
     records = [
-        each.adapt(embeddings=rows).decide(embeddings=rows).to_records()
+        each.adapt(embeddings=rows, same_source=True).decide(embeddings=rows).to_records()
         for each in (loaded, adapted)
     ]
     assert records[0] == records[1]
@@ -232,7 +236,7 @@ def test_logits_alone_are_enough(blobs, scorer, key):
     recognizer = Recognizer(scorer).calibrate(**{key: outputs(600, 4)})
     known, unknown = outputs(1000, 4), outputs(500, [4])
     before = missed(recognizer, known, unknown, key)
-    recognizer.adapt(**{key: np.r_[outputs(600, 4), outputs(200, [4])]})
+    recognizer.adapt(**{key: np.r_[outputs(600, 4), outputs(200, [4])]}, same_source=True)
     assert missed(recognizer, known, unknown, key) < before - 0.2
     recognizer.add_class("new", **{key: outputs(30, [4])})
     assert np.mean(recognizer.decide(**{key: unknown}).label == "new") > 0.5
@@ -251,7 +255,9 @@ def test_logits_alone_are_enough(blobs, scorer, key):
 def test_odd_columns_and_a_wild_row_do_not_spoil_it(training, calibration, blobs, change):
     recognizer = Recognizer().fit(embeddings=change(training[0]), labels=training[1])
     recognizer.calibrate(embeddings=change(calibration[0]))
-    recognizer.adapt(embeddings=change(np.r_[blobs.traffic(), np.full((1, 8), 1e15)]))
+    recognizer.adapt(
+        embeddings=change(np.r_[blobs.traffic(), np.full((1, 8), 1e15)]), same_source=True
+    )
     assert missed(recognizer, change(blobs.rows(1000)), change(blobs.rows(500, [4]))) < 0.25
 
 
@@ -260,13 +266,15 @@ def test_a_score_that_ties_on_all_known_rows(blobs):
     with pytest.warns(CognizanceWarning, match="one value"):
         recognizer = Recognizer().calibrate(probabilities=sure[:400])
     with warnings.catch_warnings(action="ignore", category=CognizanceWarning):
-        recognizer.adapt(probabilities=np.r_[sure[400:], blobs.rng.dirichlet([9] * 3, 75)])
+        recognizer.adapt(
+            probabilities=np.r_[sure[400:], blobs.rng.dirichlet([9] * 3, 75)], same_source=True
+        )
     assert recognizer.unknown_share == pytest.approx(0.2, abs=0.05)
 
 
 def test_large_traffic_is_sampled(recognizer, blobs, monkeypatch):
     monkeypatch.setattr(adapt, "MOST_TRAFFIC", 500)
-    report = recognizer.adapt(embeddings=blobs.traffic(3000)).adaptation
+    report = recognizer.adapt(embeddings=blobs.traffic(3000), same_source=True).adaptation
     assert (report.traffic_rows, report.rows_used) == (3000, 500)
     assert report.unknown_share == pytest.approx(0.25, abs=0.1)
 
@@ -276,11 +284,15 @@ def test_refusals_say_what_is_missing(recognizer, calibration, blobs):
     with pytest.raises(CognizanceError, match="Call adapt"):
         recognizer.posterior(embeddings=rows)
     with pytest.raises(CognizanceError, match="at least 50 traffic rows; got 0"):
-        recognizer.adapt(embeddings=rows[:0])
+        recognizer.adapt(embeddings=rows[:0], same_source=True)
     with pytest.raises(CognizanceError, match="not training or calibration rows; got 0"):
-        recognizer.adapt(embeddings=calibration[0])
+        recognizer.adapt(embeddings=calibration[0], same_source=True)
     with pytest.raises(CognizanceError, match="at least 15 more rows"):
-        recognizer.calibrate(embeddings=blobs.rows(60)).adapt(embeddings=rows)
-    assert recognizer.calibrate(embeddings=blobs.rows(75)).adapt(embeddings=rows).adaptation
+        recognizer.calibrate(embeddings=blobs.rows(60)).adapt(embeddings=rows, same_source=True)
+    assert (
+        recognizer.calibrate(embeddings=blobs.rows(75))
+        .adapt(embeddings=rows, same_source=True)
+        .adaptation
+    )
     with pytest.raises(CognizanceError, match="calibrate"):
-        Recognizer().adapt(logits=rows)
+        Recognizer().adapt(logits=rows, same_source=True)

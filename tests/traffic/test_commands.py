@@ -39,9 +39,12 @@ def test_the_whole_loop(cli, recognizer, blobs, tmp_path, open_page):
 
     status, out, _ = cli(f"add-class model.cog 9 traffic.npz --group {far} -o taught.cog")
     assert (status, out.startswith(f"9 has {len(rows)} examples")) == (0, True)
-    status, out, _ = cli("adapt taught.cog traffic.npz -o adapted.cog --json")
+    status, out, _ = cli("adapt taught.cog traffic.npz --same-source -o adapted.cog --json")
     recognizer.add_class(9, embeddings=traffic[[int(row["row"]) - 1 for row in rows]])
-    assert json.loads(out)["unknown_share"] == recognizer.adapt(embeddings=traffic).unknown_share
+    assert (
+        json.loads(out)["unknown_share"]
+        == recognizer.adapt(embeddings=traffic, same_source=True).unknown_share
+    )
     assert load("adapted.cog").classes == [0, 1, 2, 3, 9]
 
 

@@ -261,10 +261,11 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         return [None if at == UNKNOWN else names[at] for at in positions_of(labels, names)]
 
     def _decisions(self, data: dict[str, Any]) -> Decisions:
-        if len(self.recognizer_.classes) > len(self.classes_):
+        edited = getattr(self.recognizer_.model, "renaming", None)
+        if edited or len(self.recognizer_.classes) > len(self.classes_):
             raise CognizanceError(
-                "The estimator does not know the classes added to recognizer_. Call "
-                "recognizer_.decide(**evidence(X)), or fit again with their rows among the others."
+                "The estimator does not know the classes added to recognizer_, or edited there. "
+                "Call recognizer_.decide(**evidence(X)), or fit again with the new labels."
             )
         if not isinstance(self.recognizer_.model, Calibrated):
             raise NotFittedError(

@@ -4,15 +4,17 @@ from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from cognizance.calibration import LOWEST, percent
 from cognizance.data.labels import listing
 from cognizance.data.layout import Layout
 from cognizance.modelfile import FORMAT_VERSION
 from cognizance.recognizer.model import Calibrated, Fitted, Settings
 from cognizance.scorers.protocol import scorer_name
-from cognizance.traffic.add_class import AddedClass, added_classes
-from cognizance.traffic.correction import Adapted
-from cognizance.traffic.stored_rows import stage_of
+from cognizance.traffic.adapt import adaptation_of
+from cognizance.traffic.classes import AddedClass, added_classes
+from cognizance.traffic.update import summary
 
 
 def describe(model: Settings) -> dict[str, Any]:
@@ -40,22 +42,26 @@ def describe(model: Settings) -> dict[str, Any]:
         "rows": deepcopy(fitted.accounts) if fitted else {},
         "tuning_rows": 0,
         "calibration_rows": 0,
-        **dict.fromkeys(("cutoff", "basis", "promise", "validation", "adaptation")),
+        **dict.fromkeys(("cutoff", "basis", "promise", "validation", "adaptation", "reviews")),
         "added_classes": [],
     }
     if not isinstance(model, Calibrated):
         return facts
-    added, adapted = added_classes(model), stage_of(model, Adapted)
+    added, adapted, reviewed = added_classes(model), adaptation_of(model), summary(model)
+    columns = model.of_columns(np.arange(len(model.layout.classes)))
     return facts | {
         **asdict(model.calibration.promise),
         "basis": model.calibration.basis,
         "validation": model.validation
-        and model.validation.describe(model.layout.classes, model.calibration),
+        and model.validation.describe(
+            tuple(model.classes[at] for at in columns), model.calibration
+        ),
         "tuning_rows": model.tuning_rows,
         "calibration_rows": len(model.calibration.scores),
         "cutoff": model.calibration.cutoff,
         "promise": _in_words(model, added),
-        "adaptation": adapted and _plain(adapted.report),
+        "adaptation": adapted and _plain(adapted),
+        "reviews": reviewed and _plain(reviewed),
         "added_classes": list(map(_plain, added)),
     }
 
@@ -79,10 +85,14 @@ def _in_words(model: Calibrated, added: list[AddedClass]) -> str:
     inputs += " from new groups" * (calibration.counts == "groups")
     distinct = calibration.counts == "rows" and n_draws < len(calibration.scores)
     source = f"{n_draws:,} {'distinct ' * distinct}{'held-out ' * exact}{calibration.counts}"
-    sentences = [
-        f"{surety}, at most {percent(promise.false_rejection)} of {inputs} will be rejected, if "
-        f"they come from the same source as the {source} that set the cut-off."
-    ]
+    condition = f", if they come from the same source as the {source} that set the cut-off."
+    if model.before_reviews:
+        condition = (
+            f" in real traffic, while it stays like the reviewed sample whose {source} of known "
+            "inputs set the cut-off."
+        )
+    limit = percent(promise.false_rejection)
+    sentences = [f"{surety}, at most {limit} of {inputs} will be rejected{condition}"]
     if not exact:
         sentences.append("This limit is estimated by cross-validation, not proved.")
     if left := [one.name for one in added if not one.promised]:
@@ -94,6 +104,7 @@ def shortfall(model: Calibrated) -> str:
     """Why the promise is weaker than the one that was asked for."""
     asked, calibration = model.promise, model.calibration
     what = "groups" if calibration.counts == "groups" else "distinct rows"
+    what = what.replace("distinct", "reviewed known") if model.before_reviews else what
     if hopeless := int((calibration.scores == LOWEST).sum()):
         return (
             f"Left out, {hopeless:,} of the {len(calibration.scores):,} texts have no known word "

@@ -28,11 +28,12 @@ from cognizance.scorers import Scorer, resolve
 from cognizance.scorers.combining import Scaled, SoftMin, learns
 from cognizance.scorers.protocol import scorer_name
 from cognizance.traffic import discover as discovering
-from cognizance.traffic.adapt import adapt
-from cognizance.traffic.add_class import AddedClass, add_class, added_classes
-from cognizance.traffic.correction import Adaptation, Adapted
+from cognizance.traffic import editing
+from cognizance.traffic.adapt import adapt, adaptation_of
+from cognizance.traffic.classes import AddedClass, add_class, added_classes
+from cognizance.traffic.correction import Adaptation
 from cognizance.traffic.discovery import Discovery
-from cognizance.traffic.stored_rows import stage_of
+from cognizance.traffic.update import ReviewSummary, reviews_of, summary, update
 
 
 class Recognizer:
@@ -172,7 +173,7 @@ class Recognizer:
             >>> recognizer.calibrate(embeddings=known[400:]).describe()["promise"]
             'With 90% confidence, at most 5% of known inputs will be rejected, ...'
         """
-        learnt = isinstance(self.model, Calibrated) and self.model.stages
+        learnt = isinstance(self.model, Calibrated) and (self.model.stages or self.model.renaming)
         model, given = self._scoring(data, labels, afresh=not learnt)
         rows = parsing.with_groups(parsing.rows_for(model, given, labels), groups)
         warn_if_truncated(rows, "calibration")
@@ -205,9 +206,9 @@ class Recognizer:
             ids: Names for the rows, which come back as `id`.
             keep_invalid: Give an invalid row (one with NaN, say) back as not known, with its
                 `problem`, instead of refusing it.
-            penalties: After `adapt`, decide by least Bayesian risk in place of the promise. Give a
-                dict of the costs `wrong_class`, `missed_unknown` and `false_rejection`, or a
-                matrix of true classes by answers, with unknown last.
+            penalties: After `update` or `adapt`, decide by least Bayesian risk in place of the
+                promise. Give a dict of the costs `wrong_class`, `missed_unknown` and
+                `false_rejection`, or a matrix of true classes by answers, with unknown last.
             explain: Also fill in `explanations` as `explain` does, from the same pass.
             **data: The rows.
 
@@ -262,30 +263,71 @@ class Recognizer:
             )
         return scores(model, parsing.rows_for(model, given))
 
-    def adapt(self, **data: Unpack[Data]) -> Self:
-        """Learn from unlabelled traffic what its unknowns look like, and how many there are.
+    def update(
+        self,
+        *,
+        labels: Any,
+        groups: Any = None,
+        chosen: Any = False,
+        keep: int | None = None,
+        unknown_label: Label | None = None,
+        **data: Unpack[Data],
+    ) -> Self:
+        """Learn from a reviewed random sample of traffic, and set the cut-off on it.
 
-        The score changes only if rows left out show a gain, and the promise holds either way.
-        `adaptation` says what happened. Each call starts from the score without traffic.
+        It learns how known inputs and unknown ones really look, so the limit is then about real
+        traffic. A new label becomes a class. Calls add up, and a row that is passed again counts
+        once, with its new label. `reviews` says what was measured.
 
         Args:
+            labels: Each row's class, or `None` if it is unknown. Pass only reviewed rows.
+            groups: As for `fit_calibrate`. They must be other groups than those of `fit`.
+            chosen: `True`, for all rows or for each, where a row was picked and not drawn at
+                random. Such rows teach, but set neither the cut-off nor `unknown_share`.
+            keep: How many rows of earlier samples to keep, newest first; by default all.
+            unknown_label: Another label that marks unknown rows in this call.
+            **data: The rows.
+
+        Example:
+            >>> answers = [label if label < 6 else None for label in y[-200:]]
+            >>> fresh = Recognizer().fit_calibrate(embeddings=known[:200], labels=labels[:200])
+            >>> round(fresh.update(embeddings=x[-200:], labels=answers).unknown_share, 1)
+            0.4
+        """
+        model, rows = self._parsed(data)
+        warn_if_truncated(rows, "reviewed")
+        return self.become(update(model, rows, labels, groups, chosen, keep, unknown_label))
+
+    def adapt(self, *, same_source: bool = False, **data: Unpack[Data]) -> Self:
+        """Learn from unlabelled traffic how many unknowns it has.
+
+        Without labels, a drift of known inputs cannot be told from unknowns. So this needs either
+        `update` first, or `same_source`. With the latter it also learns what the unknowns look
+        like, if rows left out show a gain. `adaptation` says what happened.
+
+        Args:
+            same_source: Your word that known traffic is drawn just like the calibration rows.
             **data: All the traffic, accepted and rejected.
 
         Example:
-            >>> round(recognizer.adapt(embeddings=traffic).unknown_share, 1)
+            >>> round(recognizer.adapt(embeddings=traffic, same_source=True).unknown_share, 1)
             0.4
         """
-        self.model = adapt(*self._parsed(data))
+        self.model = adapt(*self._parsed(data), bool(same_source))
         return self
 
     def posterior(self, **data: Unpack[Data]) -> Matrix:
-        """After `adapt`, give p(y | x): a column for each of `classes`, and a last for unknown.
+        """Give p(y | x): a column for each of `classes`, and a last for unknown.
+
+        It needs `update` or `adapt` first.
 
         Args:
             **data: The rows.
 
         Example:
-            >>> recognizer.adapt(embeddings=traffic).posterior(embeddings=sevens[:2]).argmax(1)
+            >>> recognizer.adapt(embeddings=traffic, same_source=True).classes
+            [0, 1, 2, 3, 4, 5]
+            >>> recognizer.posterior(embeddings=sevens[:2]).argmax(1)
             array([6, 6])
         """
         model, rows = self._parsed(data)
@@ -310,9 +352,9 @@ class Recognizer:
         return discovering.discover(*self._parsed(data, ids), min_size, examples)
 
     def add_class(self, name: Any, **data: Unpack[Data]) -> Self:
-        """Teach a class from ten or more examples, or give an added class more.
+        """Teach a new class, or give any class more examples. One is enough to start.
 
-        It comes last in `classes`. `added_classes` says what is measured and promised for it.
+        A new one comes last in `classes`. `added_classes` says what is known about it.
 
         Args:
             name: The class.
@@ -323,8 +365,33 @@ class Recognizer:
             array([7], dtype=object)
         """
         model, rows = self._parsed(data)
-        self.model = add_class(model, name, rows)
-        return self
+        return self.become(add_class(model, name, rows))
+
+    def rename_class(self, old: Any, new: Any) -> Self:
+        """Give a class another name. If that is a class already, the two become one.
+
+        Args:
+            old: The class.
+            new: Its new name.
+
+        Example:
+            >>> recognizer.rename_class(0, "zero").rename_class(5, 3).classes
+            ['zero', 1, 2, 3, 4]
+        """
+        return self.become(editing.rename_class(self.require_cutoff(), old, new))
+
+    def remove_class(self, name: Any) -> Self:
+        """Delete a class and its stored rows, and set the cut-off again. Its inputs become unknown.
+
+        Args:
+            name: The class.
+
+        Example:
+            >>> few = Recognizer().fit_calibrate(embeddings=known[:200], labels=labels[:200])
+            >>> few.remove_class(0).decide(embeddings=known[labels == 0][-2:]).label
+            array([None, None], dtype=object)
+        """
+        return self.become(editing.remove_class(self.require_cutoff(), name))
 
     def encode(self, **data: Unpack[Data]) -> Data:
         """Encode any texts or images once, to pass to several calls in their place.
@@ -408,28 +475,43 @@ class Recognizer:
     @property
     def adaptation(self) -> Adaptation | None:
         """What the last `adapt` did."""
-        adapted = isinstance(self.model, Calibrated) and stage_of(self.model, Adapted)
-        return adapted.report if adapted else None
+        return adaptation_of(self.model)
+
+    @property
+    def reviews(self) -> ReviewSummary | None:
+        """After `update`, what the reviewed sample says about the traffic."""
+        return summary(self.model)
+
+    @property
+    def usual_rate(self) -> float:
+        """The share of rows rejected in calm times, at most, which a `Monitor` starts from.
+
+        After `update` it is measured on the reviewed sample. Before, it is `false_rejection`.
+        """
+        return reviews.usual_rate if (reviews := self.reviews) else self.false_rejection
 
     @property
     def unknown_share(self) -> float | None:
-        """After `adapt`, the estimated share of its traffic that was unknown."""
-        return report.unknown_share if (report := self.adaptation) else None
+        """After `update` or `adapt`, the estimated share of the traffic that is unknown."""
+        return report.unknown_share if (report := self.adaptation or self.reviews) else None
 
     @property
     def unknown_share_interval(self) -> tuple[float, float] | None:
         """An interval of about 95% for `unknown_share`."""
-        return report.unknown_share_interval if (report := self.adaptation) else None
+        return (
+            report.unknown_share_interval if (report := self.adaptation or self.reviews) else None
+        )
 
     @property
     def added_classes(self) -> list[AddedClass]:
-        """What is measured and what is promised for each class from `add_class`."""
+        """What is measured and what is promised for each class that came after `fit`."""
         return added_classes(self.model) if isinstance(self.model, Calibrated) else []
 
     def __repr__(self) -> str:
         state = {Settings: "new", Fitted: "fitted", Calibrated: "calibrated"}[type(self.model)]
+        state = "updated" if self.reviews else "adapted" if self.adaptation else state
         return (
-            f"<Recognizer, {'adapted' if self.adaptation else state}: {scorer_name(self.scorer)}, "
+            f"<Recognizer, {state}: {scorer_name(self.scorer)}, "
             f"{len(self.classes)} classes, {self._promise}>"
         )
 
@@ -492,10 +574,10 @@ class Recognizer:
         return parsing.without_training(self.model, data, labels)
 
     def _require_known_probability(self, wanted: str) -> None:
-        if self.adaptation is None:
+        if not (reviews_of(self.model) or self.adaptation):
             raise CognizanceError(
                 f"{wanted} needs the probability that a row is known, which depends on how much of "
-                "your traffic is unknown. Call adapt on unlabelled traffic first."
+                "your traffic is unknown. Call update or adapt first."
             )
 
 

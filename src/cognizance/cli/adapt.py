@@ -24,13 +24,19 @@ def command(
     model: options.ModelArgument,
     traffic: TrafficArgument,
     output: options.ModelOutput,
+    same_source: Annotated[
+        bool,
+        typer.Option(
+            "--same-source", help="Your word that known traffic is drawn like the calibration rows."
+        ),
+    ] = False,
     as_json: options.Json = False,
     *,
     columns: "ColumnOptions",
 ) -> None:
-    """Learn from unlabelled traffic what its unknowns look like, and how many there are.
+    """Learn from unlabelled traffic how many unknowns it has.
 
-    The score changes only if rows left out show a gain. The promise holds either way.
+    It needs a model from update, or --same-source. With that it also learns what they look like.
     """
     from cognizance.files import refuse_overwriting
     from cognizance.workflows.traffic import adapt_to_file
@@ -38,7 +44,7 @@ def command(
     refuse_overwriting(output, model, traffic)
     recognizer = options.load_model(model)
     with progress_bar("Adapting"):
-        account = adapt_to_file(recognizer, traffic, columns)
+        account = adapt_to_file(recognizer, traffic, columns, same_source)
     recognizer.save(output)
     about, read = recognizer.describe(), account_for(account)
     if as_json:

@@ -77,11 +77,16 @@ class Fingerprints:
         equal = int(np.sum(self.nearest(rows) >= 0)) if len(rows) else 0
         return equal * exceeds_chance(equal, len(rows), self._has_equal, tolerated)
 
+    @property
+    def are_discrete(self) -> bool:
+        """Whether most rows have an equal, so that most fresh rows will equal one of them too."""
+        return bool(self._has_equal.mean() > _DISCRETE)
+
     def reused(self, rows: Dataset) -> Mask:
         """Which of `rows` are fingerprinted rows passed again, as far as that can be told."""
         found, usual = self.nearest(rows), self._has_equal.mean()
         equal = found >= 0
-        if usual > _DISCRETE or not exceeds_chance(equal.sum(), len(rows), self._has_equal, 0):
+        if self.are_discrete or not exceeds_chance(equal.sum(), len(rows), self._has_equal, 0):
             return np.zeros(len(rows), bool)
         if usual > _PARTLY_DISCRETE:
             # Each old row accounts for one copy; the others would have come anyway.

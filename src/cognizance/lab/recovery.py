@@ -24,7 +24,7 @@ def recover(run: Run, traffic_rows: int = TRAFFIC_ROWS) -> Recovery:
     with warnings.catch_warnings():
         # A weak score is a finding here, and shows in the error.
         warnings.simplefilter("ignore", CognizanceWarning)
-        recognizer = run.recognizer().adapt(**run.inputs(traffic))
+        recognizer = run.recognizer().adapt(**run.inputs(traffic), same_source=True)
     seen = 1 - recognizer.posterior(**run.inputs(x))[:, -1:]
     errors = (run.softmax(x) * seen - world.posterior(x)[:, world.seen]) ** 2
     assert recognizer.unknown_share is not None

@@ -131,11 +131,17 @@ def _model(
         fields["examples"] = build("examples", y=examples.pop("index"), sample=sample, **examples)
     if learnt["calibration"] is None:
         return build("fitted", **fields)
-    return build("calibrated", **fields, **_calibrated(promise, **learnt))
+    return build("calibrated", **fields, **_calibrated(promise, layout, **learnt))
 
 
 def _calibrated(
-    promise: Any, calibration: Any, held_out: Any, tuning: Any, studied: Any, **learnt: Any
+    promise: Any,
+    layout: Any,
+    calibration: Any,
+    held_out: Any,
+    tuning: Any,
+    studied: Any,
+    **learnt: Any,
 ) -> dict[str, Any]:
     # The stored rows were the first of those behind the scores.
     y, scores = calibration.pop("index"), calibration["scores"][: len(held_out)]
@@ -143,6 +149,7 @@ def _calibrated(
         held_out, y=None if y is None else y[: len(held_out)], always_unknown=scores == _LOWEST
     )
     probes = held_out.take(np.arange(min(len(held_out), _PROBES)))
+    taught = learnt["taught"] and _taught(len(layout.classes), **learnt["taught"])
     aside = [part for part in (tuning, studied) if part is not None]
     return {
         "calibration": build("calibration", y=y, promise=promise, **calibration),
@@ -150,8 +157,22 @@ def _calibrated(
         "set_aside": held_out.take(np.arange(0)).joined(*aside),
         "tuning_rows": len(tuning or ()),
         "probes": probes.with_arrays(expected=scores[: len(probes)]),
-        "stages": tuple(filter(None, (learnt["adapted"], learnt["taught"]))),
+        "stages": tuple(filter(None, (learnt["adapted"], taught))),
     }
+
+
+def _taught(
+    n_old: int, names: Any, examples: Any, index: Any, surface: Any, level: float, recognized: Any
+) -> Any:
+    added, no_groups = n_old + np.arange(len(names)), np.full(len(index), -1)
+    return build(
+        "taught",
+        classes=names,
+        chosen=build("dataset", arrays={"embeddings": examples}, y=n_old + index, groups=no_groups),
+        overriding=tuple(added.tolist()),
+        recognized=np.pad(recognized, (n_old, 0)),
+        claims=build("claims", surface=surface, y=added, overrides=added >= 0, level=level),
+    )
 
 
 _CHANGED: dict[str, Callable[..., Any]] = {
@@ -159,9 +180,8 @@ _CHANGED: dict[str, Callable[..., Any]] = {
     "WithDoubt": _with_doubt,
     "Rows": _rows,
     "Labelled": lambda rows, index: replace(rows, y=index),
-    "Taught": lambda names, index, **rest: build("taught", classes=names, y=index, **rest),
     "Adapted": lambda belief, **rest: build("adapted", probability=belief, **rest),
     "Model": _model,
     # These are completed by the model that holds them.
-    **dict.fromkeys(("Calibration", "Encoder", "Examples"), dict),
+    **dict.fromkeys(("Calibration", "Encoder", "Examples", "Taught"), dict),
 }

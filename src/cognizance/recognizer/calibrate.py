@@ -30,6 +30,11 @@ def calibrate(model: Fitted, rows: Dataset, grouped: bool = False) -> Calibrated
 
     `grouped` says that the rows' groups are the user's, and not only their near copies.
     """
+    if isinstance(model, Calibrated) and model.before_reviews:
+        raise CognizanceError(
+            "Reviewed traffic sets this recognizer's cut-off. If these rows are a random sample of "
+            "traffic too, pass them to update. If not, calibrate the model from before update."
+        )
     rows.check()  # before dropping any, so that a refusal names the row as the user counts it
     usable = np.ones(len(rows), bool) if rows.y is None else rows.y != UNKNOWN
     stages, dropped = [], False
@@ -100,23 +105,29 @@ def with_cutoff(model: Calibrated, rows: Dataset) -> Calibrated:
             f"The scorer {scorer_name(model.scorer)} gave NaN or infinity on {failed:,} of the "
             "calibration rows. It must give a finite number for every valid row."
         )
+    model = with_scores(replace(model, held_out=stored_part(rows)), rows, familiarity)
+    if rows.sigmoid and not rows.has_embeddings:
+        _refuse_silent_rows(model, rows, familiarity)
+    return model
+
+
+def with_scores(model: Calibrated, rows: Dataset, familiarity: Vector) -> Calibrated:
+    """The model with its cut-off set on the familiarity of these rows."""
     ranked = np.argsort(familiarity)[np.sum(familiarity == LOWEST) :]
     start = int(model.promise.false_rejection * max(len(ranked) - _PROBES, 0))
     probes = _probes(model, rows.to_store(ranked[start : start + _PROBES]))
-    model = replace(model, held_out=stored_part(rows), probes=probes).probed()
+    model = replace(model, probes=probes).probed()
     calibration = replace(
         model.calibration, scores=familiarity, y=rows.y, groups=rows.groups, noise=_noise(model)
     )
     model = replace(model, calibration=calibration).keeping(model.promise)
-    if rows.sigmoid and not rows.has_embeddings:
-        _refuse_silent_rows(model, rows, familiarity)
     model.calibration.warn_if_flat()
     return model
 
 
 def _probes(model: Calibrated, rows: Dataset) -> Dataset:
     """Rows like these, which lie near the cut-off, that the model has not seen."""
-    arrays = {name: rows.arrays[name] for name in rows.arrays.keys() - {"familiarity"}}
+    arrays = {name: rows.arrays[name] for name in rows.arrays.keys() & {"embeddings", "logits"}}
     if model.calibration.basis == "cross-validation" and rows.has_embeddings:
         # A training row's distance to itself is all rounding, unlike that of any row to come.
         halves = rows.embeddings / 2

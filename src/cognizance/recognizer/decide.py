@@ -74,8 +74,8 @@ def results_of(
             known,
             label,
             close,
-            batch.best,
-            batch.class_probability,
+            model.best(batch),
+            model.renaming.class_probability(batch) if model.renaming else batch.class_probability,
             model.calibration.p_values(outputs.familiarity),
             outputs.known_probability,
             *(_reasons(model, batch, outputs.familiarity, known) if neighbors else ()),
@@ -116,7 +116,7 @@ def decide(
     results, problems = results_of(model, rows, rule, neighbors)
     if not keep_invalid:
         refuse(problems)
-    known, best_guess = results.known, model.layout.class_array[results.best_guess]
+    known, best_guess = results.known, model.head_class_array[results.best_guess]
     problem = np.full(len(rows), None) if keep_invalid else None
     numbers = {
         name: getattr(results, name)
@@ -157,7 +157,8 @@ def _checked(model: Fitted, rows: Dataset, work: Work) -> tuple[list[Any], Probl
 def _reasons(model: Calibrated, batch: Batch, familiarity: Vector, known: Mask) -> tuple[Any, ...]:
     """The last three fields of `Results`."""
     objection = objections(model.scorer, batch)
-    objection[model.calibration.accepts(model.base_familiarity(batch))] = "traffic"
+    earlier = model.before_reviews or model.calibration
+    objection[earlier.accepts(model.base_familiarity(batch))] = "traffic"
     objection[model.calibration.accepts(familiarity)] = "penalties"
     objection[known] = None
     if batch.always_unknown is not None:
@@ -172,7 +173,7 @@ def _explanations(
     results.objection[invalid] = "invalid input"
     nearest: dict[str, Any] = {}
     if results.nearest is not None and model.examples:
-        labels = model.layout.class_array[model.examples.y[results.nearest]]
+        labels = model.head_class_array[model.of_columns(model.examples.y[results.nearest])]
         nearest = {
             "nearest_id": model.examples.ids[results.nearest].astype(object),
             "nearest_label": labels.astype(object),

@@ -1,6 +1,7 @@
 """The first step: learning what known rows look like."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,16 +9,17 @@ from cognizance.arrays import Mask
 from cognizance.data import Dataset, LinearHead
 from cognizance.data.copies import Fingerprints
 from cognizance.data.labels import UNKNOWN
+from cognizance.data.splits import Splits
 from cognizance.errors import CognizanceError
 from cognizance.head_training import train_head
 from cognizance.kernel_head import KernelFit
 from cognizance.recognizer.model import Examples, Fitted
-from cognizance.scorers.combining import leaves_out
+from cognizance.scorers.combining import leaves, leaves_out
 from cognizance.scorers.protocol import built, fitted, require
 
 _STORED_VALUES = 1 << 24
 """Rows are stored for later learning, up to this many numbers of each kind of row."""
-_STORED_ROWS = 2000
+_STORED_ROWS, _STORED_UNKNOWN = 2000, 1000
 _SAMPLE_PER_CLASS = 10
 
 
@@ -56,7 +58,14 @@ def fit_known(model: Fitted, training: Dataset) -> Fitted:
 
     require(scorer, training)
     wanted = min(_SAMPLE_PER_CLASS * training.n_classes, _STORED_VALUES // 2 // training.width)
-    sample = training.to_store(training.sample(max(wanted, _STORED_ROWS)))
+    kept = training.sample(max(wanted, _STORED_ROWS))
+    if len(kept) < len(training) and rests_on_kernel(scorer):
+        kept = Splits.of(training).first  # all that it takes to fit such a scorer again
+    sample = training.to_store(kept)
+    if (unknown := training.unknown_examples) is not None:
+        sample = replace(
+            sample, unknown_examples=unknown[:: len(unknown) // _STORED_UNKNOWN + 1].copy()
+        )
     assert training.ids is not None
     return replace(
         model,
@@ -64,6 +73,11 @@ def fit_known(model: Fitted, training: Dataset) -> Fitted:
         head=training.head,
         examples=Examples(training.ids, training.index, fingerprints, sample),
     )
+
+
+def rests_on_kernel(scorer: Any) -> bool:
+    """Whether a part of the scorer holds a kernel ridge of all the distinct training rows."""
+    return any(hasattr(leaf, "left_out") for leaf in leaves(scorer))
 
 
 def stored_part(rows: Dataset) -> Dataset:

@@ -45,7 +45,7 @@ def fit_calibrate(model: Fitted, rows: Dataset) -> Calibrated:
     if (held := rows_to_hold_out(training, model.promise)) is None:
         fitted = fit_known(model, training)
         refitter = _refitter(model, training)
-        result = cross_validated(fitted, training, hopeless, refitter)
+        result = replace(cross_validated(fitted, training, hopeless, refitter), refittable=True)
         missing = _missing_class(result, training, refitter)
     else:
         fitted = fit_known(model, training.take(Splits.of(training).unseen_by(held)))

@@ -17,6 +17,7 @@ from cognizance.errors import CognizanceError, OptionError
 from cognizance.kernels.rows import require_shape
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
+from cognizance.recognizer.renaming import Renaming
 from cognizance.recognizer.repeats import Repeats
 from cognizance.recognizer.validation import Validation
 from cognizance.scorers.protocol import Scorer, familiarity
@@ -115,16 +116,38 @@ class Fitted(Settings):
     trained_head: bool = False
     examples: Examples | None = None
     repeats: Repeats | None = None
+    renaming: Renaming | None = None
     accounts: dict[str, dict[str, int]] = field(default_factory=dict)
     """What became of the rows that each step was given, as `Dataset.account` counts them."""
 
     @property
     def classes(self) -> tuple[Label, ...]:
-        return self.layout.classes
+        return self.head_classes
+
+    @property
+    def head_classes(self) -> tuple[Label, ...]:
+        """The classes that the classifier has a column for, by their present names."""
+        return (self.renaming or self.layout).classes
+
+    @lazy
+    def head_class_array(self) -> Array:
+        return as_array(self.head_classes)
+
+    def best(self, batch: Batch) -> Index:
+        """The classifier's own answer, as a position in `classes`."""
+        return self.renaming.best(batch) if self.renaming else batch.best
+
+    def class_posterior(self, batch: Batch) -> Matrix:
+        """The classifier's p(class | x, seen), over `head_classes`."""
+        return self.renaming.posterior(batch) if self.renaming else batch.posterior
+
+    def of_columns(self, columns: Index) -> Index:
+        """The position in `classes` of each of these columns of the classifier."""
+        return self.renaming.position[columns] if self.renaming else columns
 
     def check_class_order(self, rows: Dataset) -> None:
         """Refuse labels that contradict the supposed order of the classifier's columns."""
-        if rows.y is not None and not (self.trained_head or self.own_classes):
+        if rows.y is not None and not (self.trained_head or self.own_classes or self.renaming):
             check_class_order(rows, len(self.layout.classes), bool(self.named_classes))
 
     def base_familiarity(self, batch: Batch) -> Vector:
@@ -132,6 +155,7 @@ class Fitted(Settings):
         if batch.stored_familiarity is not None:
             return batch.stored_familiarity
         scores = familiarity(self.scorer, batch)
+        scores = self.renaming.lowered(batch, scores) if self.renaming else scores
         return self.repeats.raised(batch, scores) if self.repeats else scores
 
     def familiarity(self, batch: Batch) -> Vector:
@@ -141,7 +165,7 @@ class Fitted(Settings):
     def promised_classes(self, y: Index | None) -> tuple[Label, ...]:
         """The classes that calibration rows with these labels can speak for."""
         last = -1 if y is None else int(y.max(initial=-1))
-        return self.classes[: max(len(self.layout.classes), last + 1)]
+        return self.classes[: max(len(self.head_classes), last + 1)]
 
 
 @stored("calibrated")
@@ -158,6 +182,8 @@ class Calibrated(Fitted):
         probes: A few rows with their `expected` familiarity, which `load` checks.
         stages: What was learnt since, in the order in which it applies.
         validation: What `fit_calibrate` measured.
+        refittable: Whether `fit_calibrate` cross-validated it, and could again on `held_out`.
+        before_reviews: Once reviewed traffic sets the cut-off, the calibration of `held_out`.
     """
 
     calibration: Calibration
@@ -167,6 +193,8 @@ class Calibrated(Fitted):
     probes: Dataset
     stages: tuple[Stage, ...] = ()
     validation: Validation | None = None
+    refittable: bool = False
+    before_reviews: Calibration | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -182,7 +210,7 @@ class Calibrated(Fitted):
     @property
     def classes(self) -> tuple[Label, ...]:
         """The classifier's classes, then those that were added."""
-        return sum((stage.classes for stage in self.stages), self.layout.classes)
+        return sum((stage.classes for stage in self.stages), self.head_classes)
 
     @lazy
     def class_array(self) -> Array:
@@ -205,8 +233,8 @@ class Calibrated(Fitted):
     def outputs(self, batch: Batch, posterior: bool = False) -> Outputs:
         """The one pass: the scorer, then each stage, then the rows that are always unknown."""
         base = self.base_familiarity(batch)
-        chances = np.pad(batch.posterior, ((0, 0), (0, 1))) if posterior else None
-        outputs = Outputs(base, batch.best, posterior=chances)
+        chances = np.pad(self.class_posterior(batch), ((0, 0), (0, 1))) if posterior else None
+        outputs = Outputs(base, self.best(batch), posterior=chances)
         if self.stages:
             # A score that is not finite is reported by the caller, and no stage must hide it.
             finite = np.isfinite(base)

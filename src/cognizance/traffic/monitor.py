@@ -32,6 +32,7 @@ _RISES = ((3.35, 0.5), (1.5, 0.15))
 """For each sum, the factor on the odds of rejection that it awaits, and its share of false alarms.
 
 The rest is a margin for a usual rate that was measured a little low."""
+_HIGHEST_RATE = 0.99
 _LONGEST_WAIT = 1e12
 """Beyond this many rows, float64 cannot solve for the mean wait."""
 
@@ -57,7 +58,7 @@ class Monitor:
     """Sets `alarm` when rejections rise above their usual rate. It needs no labels.
 
     Args:
-        recognizer: Its `false_rejection` is the usual rate, unless that is given.
+        recognizer: Its `usual_rate` holds, unless one is given.
         usual_rate: The share of rows rejected in calm times, unknowns included.
         horizon: A number of rows.
         false_alarm: The most probability of an alarm within `horizon` rows, while rows are
@@ -79,12 +80,15 @@ class Monitor:
         horizon: int = 100_000,
         false_alarm: float = 0.01,
     ) -> None:
-        rate = getattr(recognizer, "false_rejection", None) if usual_rate is None else usual_rate
+        rate = usual_rate
+        if rate is None and hasattr(recognizer, "usual_rate"):
+            rate = min(recognizer.usual_rate, _HIGHEST_RATE)
         if rate is None:
             raise CognizanceError("Pass a recognizer, or usual_rate=, as in 0.05 for 5%.")
-        if not isinstance(rate, Real | float) or not 1e-9 <= float(rate) <= 0.9:
+        if not isinstance(rate, Real | float) or not 1e-9 <= float(rate) <= _HIGHEST_RATE:
             raise CognizanceError(
-                f"usual_rate must be above 0 and at most 0.9, as in 0.05 for 5%; got {rate!r}."
+                f"usual_rate must be above 0 and at most {_HIGHEST_RATE}, as in 0.05 for 5%; "
+                f"got {rate!r}."
             )
         if not isinstance(false_alarm, Real | float) or not 0 < false_alarm < 1:
             raise CognizanceError(f"false_alarm must lie between 0 and 1; got {false_alarm!r}.")

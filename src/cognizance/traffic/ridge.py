@@ -130,7 +130,11 @@ class Surface:
     coefficients: Matrix
 
     def __call__(self, batch: Batch) -> Matrix:
-        values = self.sphere.kernel(self.sphere(batch), self.landmarks) @ self.coefficients
+        return self.at(features(batch, self.sphere.embedded))
+
+    def at(self, rows: Matrix) -> Matrix:
+        """The values for rows that are `features` already."""
+        values = self.sphere.kernel(self.sphere.place(rows), self.landmarks) @ self.coefficients
         return np.asarray(values, np.float64)
 
 

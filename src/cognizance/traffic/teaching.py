@@ -1,138 +1,170 @@
-"""Classes taught from a few examples, beside a classifier that does not know them.
+"""The stage for labelled rows that come after `fit`, beside a classifier that stays as it is.
 
-A kernel regression tells each taught class from old rows and from the other taught classes. It
-falls to zero away from the examples, so a class claims only rows that are like them. The
-classifier's own answer is untouched on every other row. The method and its sources are in `ridge`.
+Rows are of two kinds. `chosen` ones, such as the examples of `add_class`, only teach. Those of a
+random sample of traffic also tell how common unknowns are, and set the cut-off. Without such a
+sample, the examples claim the rows that are like them (`claims`). With one, all rows together give
+a new score (`reviews`).
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from cognizance.arrays import Index, Mask, Matrix, Vector
+from cognizance.arrays import Mask, Vector
 from cognizance.data import Batch, Dataset
-from cognizance.data.batch import features
-from cognizance.data.copies import Fingerprints, equal_rows
+from cognizance.data.copies import Fingerprints
 from cognizance.data.labels import UNKNOWN, Label, turns_in_class
-from cognizance.errors import CognizanceError
 from cognizance.modelfile import stored
-from cognizance.recognizer.model import Outputs
-from cognizance.recognizer.rules import ROUNDING
-from cognizance.traffic.ridge import Ridge, RidgeFit, Sphere, Surface
+from cognizance.recognizer.calibrate import with_scores
+from cognizance.recognizer.model import Calibrated, Outputs
+from cognizance.traffic.claims import Claims, fit_claims
+from cognizance.traffic.correction import Adapted
+from cognizance.traffic.reviews import Reviews, fit_reviews
+from cognizance.traffic.stored_rows import (
+    as_features,
+    bare_features,
+    base_scores,
+    old_rows,
+    recalibrated,
+    stage_of,
+    with_rows_set_aside,
+)
 
-FEWEST_EXAMPLES = 10
 MOST_EXAMPLES = 500
-"""Of more examples of one class than this, a random draw is kept."""
-_PENALTY = 0.3  # of the ridge regression
-_EXAMPLE_SHARE = 0.45  # a class's threshold is at least this share of its median example's value,
-_OLD_ROWS_TAKEN = 0.004  # is passed by at most this share of old rows,
-_LEAST_THRESHOLD = 0.05  # and is never below this
-_OLD_LANDMARKS, _OLD_LANDMARKS_A_CLASS = 256, 64  # old rows that join the examples as landmarks
-_MOST_LANDMARKS = 2048
-_COMPARED_EXAMPLES = 1000  # at most this many are used to find the nearest old rows
-_STEEPNESS = 8.0  # the log odds of a taught class, per unit of margin
-_LARGEST_MARGIN = 50  # keeps those odds finite
+"""Of more chosen rows of one class than this, the newest are kept."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """All labelled rows since `fit`, newest first, with `y` among the model's classes.
+
+    Attributes:
+        classes: The classes that the classifier has no column for.
+        chosen: The rows that only teach, as `bare_features`.
+        sample: The random sample of traffic, or `None`.
+        overriding: The classes whose label may replace that of the user's own classifier.
+    """
+
+    classes: tuple[Label, ...]
+    chosen: Dataset
+    sample: Dataset | None
+    overriding: tuple[int, ...]
+
+    @classmethod
+    def of(cls, model: Calibrated) -> "Labelled":
+        if taught := stage_of(model, Taught):
+            sample = taught.reviews.rows if taught.reviews else None
+            return cls(taught.classes, taught.chosen, sample, taught.overriding)
+        return cls((), bare_features(model.probes[:0]), None, ())
+
+    def adding(self, model: Calibrated, names: list[Label]) -> Self:
+        """With these classes after the model's."""
+        positions = range(len(model.classes), len(model.classes) + len(names))
+        return replace(
+            self, classes=(*self.classes, *names), overriding=(*self.overriding, *positions)
+        )
+
+    def choosing(self, rows: Dataset) -> Self:
+        """With these as further chosen rows. One that was given before gets its new label."""
+        if not rows.scored.any():
+            return self
+        new = bare_features(
+            rows.take(np.random.default_rng(0).permutation(rows.scored.nonzero()[0]))
+        )
+        chosen = new.joined(self.chosen.take(~given_again(self.chosen, new)))
+        return replace(self, chosen=chosen.take(turns_in_class(chosen.index) < MOST_EXAMPLES))
 
 
 @stored("taught")
 @dataclass(frozen=True, eq=False)
 class Taught:
-    """The examples as `features`, with positions among `classes`, and the regression on them.
+    """What the `Labelled` rows taught. It has `reviews` if there is a sample, and else `claims`.
 
-    A row is claimed where the `surface` exceeds 1. It is then at least as familiar as `level`.
+    `recognized` is, for each class, the share of its rows that get its label when left out.
     """
 
     classes: tuple[Label, ...]
-    examples: Matrix
-    y: Index
-    surface: Surface
-    level: float
+    chosen: Dataset
+    overriding: tuple[int, ...]
     recognized: Vector
+    claims: Claims | None = None
+    reviews: Reviews | None = None
 
-    name: ClassVar = "added classes"
-
-    def claims(self, batch: Batch) -> Index:
-        """The position of the taught class that claims each row, or `UNKNOWN`."""
-        return _claims(self.surface(batch) - 1)
+    @property
+    def name(self) -> str:
+        return "reviews" if self.reviews else "added classes"
 
     def learnt_from(self, rows: Dataset) -> Mask:
-        """Which rows are examples of a taught class, and so would pass too easily."""
-        found = rows.values(lambda batch: features(batch, rows.has_embeddings))
-        own, theirs = (Dataset({"embeddings": values}) for values in (self.examples, found))
-        return Fingerprints.of(own).reused(theirs)
+        """Which rows are among the labelled ones, and so would pass too easily."""
+        own = self.chosen
+        if self.reviews:
+            own = own.joined(bare_features(self.reviews.rows.where(self.reviews.rows.scored)))
+        return given_again(bare_features(rows), own)
 
     def apply(self, batch: Batch, outputs: Outputs) -> Outputs:
-        # The first column is the margin of no taught class. A claim begins where they tie.
-        margins = np.pad(self.surface(batch) - 1, ((0, 0), (1, 0)))
-        claim, ranked = _claims(margins[:, 1:]), np.sort(margins, axis=1)
-        odds = np.exp(_STEEPNESS * np.minimum(margins, _LARGEST_MARGIN))
-        shares = odds / odds.sum(1, keepdims=True)
-        familiarity, seen, posterior = outputs.familiarity, outputs.known_probability, None
         if outputs.posterior is not None:
-            rest = outputs.posterior * shares[:, :1]
-            posterior = np.column_stack([rest[:, :-1], shares[:, 1:], rest[:, -1]])
-        return Outputs(
-            np.where(claim == UNKNOWN, familiarity, np.maximum(familiarity, self.level)),
-            np.where(claim == UNKNOWN, outputs.label, batch.logits.shape[1] + claim),
-            None if seen is None else 1 - shares[:, 0] * (1 - seen),
-            posterior,
-            ranked[:, -1] - ranked[:, -2] < ROUNDING,
+            n_known = outputs.posterior.shape[1] - 1
+            wider = np.insert(outputs.posterior, [n_known] * len(self.classes), 0, axis=1)
+            outputs = outputs._replace(posterior=wider)
+        learnt = self.reviews or self.claims
+        return learnt.apply(batch, outputs) if learnt else outputs
+
+
+def given_again(rows: Dataset, others: Dataset) -> Mask:
+    """Which of `rows` are among `others`, more often than chance explains."""
+    if not len(rows) or not len(others):
+        return np.zeros(len(rows), bool)
+    return Fingerprints.of(others).reused(rows)
+
+
+def teach(model: Calibrated, labelled: Labelled) -> Calibrated:
+    """The model with what these rows teach, in place of what it had been taught."""
+    others = tuple(stage for stage in model.stages if not isinstance(stage, Taught))
+    n_classes = len(model.head_classes) + len(labelled.classes)
+    fields = labelled.classes, labelled.chosen, labelled.overriding
+    if labelled.sample is not None:
+        # What `adapt` learnt without labels gives way to what was learnt with them.
+        others = tuple(stage for stage in others if not isinstance(stage, Adapted))
+        reviews, recognized, known = fit_reviews(
+            model, labelled.chosen, labelled.sample, n_classes, labelled.overriding
         )
-
-
-def _claims(margins: Matrix) -> Index:
-    return np.where(margins.max(1) > 0, margins.argmax(1), UNKNOWN)
-
-
-def with_examples(taught: Taught | None, given: Matrix, position: int) -> tuple[Matrix, Index]:
-    """The examples of every taught class and their positions, with `given` at `position`."""
-    is_new = taught is None or position == len(taught.classes)
-    distinct = len(equal_rows(given)[0]) if len(given) else 0
-    if distinct < (FEWEST_EXAMPLES if is_new else 1):
-        raise CognizanceError(
-            f"A new class takes at least {FEWEST_EXAMPLES} different examples; got {distinct}. "
-            "Add more: twenty is a good start."
+        reviewed = replace(
+            model,
+            stages=(*others, Taught(*fields, recognized, reviews=reviews)),
+            before_reviews=model.before_reviews or model.calibration,
+            calibration=replace(model.calibration, basis="cross-validation", counts=reviews.counts),
+            validation=None,
         )
-    y = np.full(len(given), position)
-    if taught:
-        given, y = np.concatenate([given, taught.examples]), np.r_[y, taught.y]
-    kept = turns_in_class(y) < MOST_EXAMPLES
-    return given[kept], y[kept]
+        return with_scores(reviewed, known, known.arrays["left_out"])
+    if not len(labelled.chosen):
+        return recalibrated(replace(model, stages=others))
+    if model.examples is None:
+        model = with_rows_set_aside(model, "Without training rows, teaching")
+    claims, recognized = claims_of(model, labelled, n_classes)
+    taught = Taught(*fields, recognized, claims)
+    if model.calibration.basis == "cross-validation":
+        # Its calibration rows are training rows, which the claims were fitted on. Claims only
+        # ever raise a score, so the limit holds at the cut-off that was set without them.
+        return replace(
+            recalibrated(replace(model, stages=others)), stages=(*others, taught)
+        ).probed()
+    model = replace(model, stages=(*others, taught))
+    return recalibrated(model, ~taught.learnt_from(model.held_out))
 
 
-def teach(
-    classes: tuple[Label, ...],
-    examples: Matrix,
-    y: Index,
-    old: Dataset,
-    embedded: bool,
-    level: float,
-) -> Taught:
-    """Fit the taught classes against `old`, the `features` of rows that the classifier knows."""
-    rows = np.concatenate([examples, old.embeddings])
-    sphere = Sphere.of(rows, np.r_[np.full(len(y), UNKNOWN), old.index], embedded)
-    first, point = equal_rows(rows)
-    points, counts = sphere.place(rows[first]), np.bincount(point)
-    own, others = point[: len(y)], point[len(y) :]
-
-    # Only the examples and the old rows that are nearest to them can shape the boundary.
-    nearness = (points @ points[own[:: len(own) // _COMPARED_EXAMPLES + 1]].T).max(1)
-    nearness[own] = 2  # above any cosine
-    wanted = len(own) + _OLD_LANDMARKS + _OLD_LANDMARKS_A_CLASS * len(classes)
-    near = np.argsort(-nearness)[: min(wanted, _MOST_LANDMARKS)]
-    weights = np.zeros(len(points))
-    weights[near] = counts[near]
-    ridge = Ridge(sphere, points, weights, near, len(near))
-
-    fits = []
-    for at in range(len(classes)):
-        targets = np.bincount(own[y == at], minlength=len(counts)) / counts
-        fit = ridge.fit(targets, _PENALTY)
-        typical = np.median(fit.left_out[own[y == at]])
-        above_old = np.quantile(fit.left_out[others], 1 - _OLD_ROWS_TAKEN)
-        threshold = max(_EXAMPLE_SHARE * typical, above_old, _LEAST_THRESHOLD)
-        fits.append(RidgeFit(fit.left_out / threshold, fit.coefficients / np.float32(threshold)))
-    found = _claims(np.column_stack([fit.left_out[own] for fit in fits]) - 1)
-    recognized = np.bincount(y, found == y) / np.bincount(y)
-    return Taught(classes, examples, y, ridge.surface(*fits), level, recognized)
+def claims_of(
+    model: Calibrated, labelled: Labelled, n_classes: int
+) -> tuple[Claims | None, Vector]:
+    """The claims of the chosen rows, and the share of each class's rows that they recognize."""
+    chosen, recognized = labelled.chosen, np.zeros(n_classes)
+    if np.all(chosen.index == UNKNOWN):
+        return None, recognized
+    known = old_rows(model)
+    old = as_features(known, model)
+    old = old.take((old.index < len(model.head_classes)) & ~given_again(old, chosen))
+    level = float(np.median(base_scores(model, known)))
+    claims, found = fit_claims(chosen, old, known.has_embeddings, level)
+    recognized[claims.y] = found
+    overrides = model.trained_head | np.isin(claims.y, labelled.overriding)
+    return replace(claims, overrides=overrides), recognized

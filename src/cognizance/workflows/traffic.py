@@ -16,13 +16,16 @@ from cognizance.tables import ColumnOptions, table_writer
 from cognizance.tables.folders import survey
 from cognizance.traffic.discovery import Discovery
 from cognizance.traffic.monitor import Monitor
+from cognizance.traffic.update import typed_like
 from cognizance.workflows.rows import Account, read_table, stream
 
 
-def adapt_to_file(recognizer: Recognizer, traffic: Path, columns: ColumnOptions) -> Account:
+def adapt_to_file(
+    recognizer: Recognizer, traffic: Path, columns: ColumnOptions, same_source: bool
+) -> Account:
     """Adapt the recognizer to the rows of a file."""
     table = read_table(traffic, recognizer, columns, "ignored")
-    return Account.of(table, traffic, recognizer.adapt(**table.data))
+    return Account.of(table, traffic, recognizer.adapt(**table.data, same_source=same_source))
 
 
 def discover_in_file(
@@ -58,8 +61,7 @@ def add_class_from_file(
     min_size: int,
 ) -> Account:
     """Teach the rows labelled `name`, or the `group` that `discover` finds in them."""
-    numbered = all(type(other) is int for other in recognizer.classes) and name.isdecimal()
-    label = int(name) if numbered and name == str(int(name)) else name
+    label = typed_like(recognizer.model.classes, name)
     table = read_table(source, recognizer, columns, "optional" if group is None else "ignored")
     if group is None:
         rows = _labelled(table.labels or [None] * len(table), name, recognizer, source)
