@@ -2,6 +2,7 @@ import copy
 import json
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -219,7 +220,7 @@ def test_invalid_and_empty_input(adapted, blobs):
     assert adapted.posterior(embeddings=rows[:0]).shape == (0, 5)
     assert len(adapted.decide(embeddings=rows[:0], penalties=np.ones((5, 5)))) == 0
     model = adapted.model
-    for call in (adapted.posterior, adapted.adapt, adapted.discover):
+    for call in (adapted.posterior, partial(adapted.adapt, same_source=True), adapted.discover):
         with pytest.raises(CognizanceError, match="row 1"):
             call(embeddings=rows)
     assert adapted.model is model
@@ -281,7 +282,7 @@ def test_large_traffic_is_sampled(recognizer, blobs, monkeypatch):
 
 def test_refusals_say_what_is_missing(recognizer, calibration, blobs):
     rows = blobs.traffic(100)
-    with pytest.raises(CognizanceError, match="Call adapt"):
+    with pytest.raises(CognizanceError, match="update or adapt"):
         recognizer.posterior(embeddings=rows)
     with pytest.raises(CognizanceError, match="at least 50 traffic rows; got 0"):
         recognizer.adapt(embeddings=rows[:0], same_source=True)

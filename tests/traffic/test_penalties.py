@@ -67,5 +67,5 @@ def test_bad_penalties_are_refused(adapted, blobs, penalties, cause):
 
 
 def test_penalties_need_traffic(recognizer, blobs):
-    with pytest.raises(CognizanceError, match="Call adapt"):
+    with pytest.raises(CognizanceError, match="update or adapt"):
         recognizer.decide(embeddings=blobs.rows(3), penalties=(1, 1, 1))
