@@ -169,7 +169,7 @@ def usual_square(squares: Matrix, y: Index, block: Index) -> float:
 def ridged_inverse(kernel: Matrix, ridge: float) -> Matrix:
     from scipy.linalg import lapack
 
-    kernel.flat[:: len(kernel) + 1] = 1 + ridge
+    kernel.flat[:: len(kernel) + 1] += ridge
     root = lapack.dpotrf(kernel.T, lower=True, overwrite_a=True)[0]
     inverse: Matrix = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
     inverse += np.tril(inverse, -1).T

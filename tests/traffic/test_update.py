@@ -81,13 +81,14 @@ def test_the_limit_holds_as_often_as_promised(recognizer, blobs):
 def test_left_out_outputs_are_those_of_a_fit_without_the_group(blobs):
     rows, y = blobs.labelled(60)
     rows[59], groups, targets = rows[0], np.arange(60) // 3, np.eye(4)[y]
-    data = Dataset({"embeddings": rows}, y=y, groups=groups)
-    regression, left_out = regress(data, targets, Splits.of(data), np.arange(60) >= 30, True)
+    data, later = Dataset({"embeddings": rows}, y=y, groups=groups), np.arange(60) < 30
+    regression, left_out = regress(data, targets, Splits.of(data), ~later, later, True)
     sphere, points = regression.broad.sphere, regression.narrow.points
-    kernel = sphere.kernel(*[sphere.place(rows[:59])] * 2) / 2
-    kernel = kernel + np.exp(-((points[:, None] - points) ** 2).sum(2)) / 2
+    kernel = sphere.kernel(*[sphere.place(rows[:59])] * 2)
+    narrow = np.exp(-((points[:, None] - points) ** 2).sum(2))
+    kernel = kernel + narrow * (1 + 2 * np.outer(later, later)[:59, :59])
     others = np.arange(1, 57)  # the last group, and the first row, which one of them copies
-    weights = np.linalg.solve(kernel[np.ix_(others, others)] + 0.2 * np.eye(56), targets[others])
+    weights = np.linalg.solve(kernel[np.ix_(others, others)] + 0.5 * np.eye(56), targets[others])
     np.testing.assert_allclose(left_out[57:], kernel[[57, 58, 0]][:, others] @ weights, atol=1e-4)
 
 

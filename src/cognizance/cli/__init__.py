@@ -15,7 +15,8 @@ from cognizance.errors import CognizanceError
 
 COMMANDS = (
     *("demo", "fit", "decide", "evaluate", "inspect"),
-    *("adapt", "discover", "add_class", "monitor", "serve"),
+    *("adapt", "discover", "monitor", "serve"),
+    *("update", "add_class", "rename_class", "remove_class"),
 )
 """Modules of this package, each with a function named `command`."""
 

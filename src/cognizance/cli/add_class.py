@@ -8,6 +8,7 @@ import typer
 from cognizance.cli import options
 from cognizance.cli.discover import MinSize
 from cognizance.cli.output import account_for, note, print_json, progress_bar, say
+from cognizance.wording import counted
 
 if TYPE_CHECKING:
     from cognizance.tables import ColumnOptions
@@ -16,9 +17,9 @@ if TYPE_CHECKING:
 @options.with_columns
 def command(
     model: options.ModelArgument,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The new class.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A new class, or one that it has.")],
     source: Annotated[
-        Path, typer.Argument(metavar="EXAMPLES", help=f"Ten rows or more: {options.TABLE_HELP}.")
+        Path, typer.Argument(metavar="EXAMPLES", help=f"One row or more: {options.TABLE_HELP}.")
     ],
     output: options.ModelOutput,
     group: Annotated[
@@ -30,11 +31,11 @@ def command(
     *,
     columns: "ColumnOptions",
 ) -> None:
-    """Teach a class from ten or more examples, without retraining.
+    """Teach a new class, or give any class more examples, without retraining.
 
     If the table has labels, the examples are the rows labelled NAME.
     """
-    from cognizance.data.labels import text_of
+    from cognizance.data.labels import appearance
     from cognizance.files import refuse_overwriting
     from cognizance.workflows.traffic import add_class_from_file
 
@@ -44,7 +45,10 @@ def command(
         account = add_class_from_file(recognizer, name, source, columns, group, min_size)
     recognizer.save(output)
     about, read = recognizer.describe(), account_for(account)
-    (added,) = (one for one in about["added_classes"] if text_of(one["name"]) == name)
+    summary = f"{name!r} has {counted(account.used, 'more example')}."
+    added = {"name": name, "summary": summary}
+    for one in about["added_classes"]:
+        added = one if appearance(one["name"]) == appearance(name) else added
     if as_json:
         print_json({**added, "promise": about["promise"], "output": str(output), **read})
     else:

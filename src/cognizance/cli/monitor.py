@@ -28,7 +28,7 @@ def command(
     usual_rate: Annotated[
         str | None,
         typer.Option(
-            metavar="SHARE", help="Rows rejected in calm times.", show_default="the model's limit"
+            metavar="SHARE", help="Rows rejected in calm times.", show_default="the model's own"
         ),
     ] = None,
     horizon: Annotated[

@@ -96,6 +96,8 @@ class Decoder:
     """
 
     binding: Binding
+    optional: tuple[str, ...] = ()
+    """The names of further columns that a subclass reads where they exist."""
 
     def __init__(
         self, wanted: Wanted, options: ColumnOptions, labels: LabelUse = "ignored"

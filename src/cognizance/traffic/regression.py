@@ -1,7 +1,9 @@
 """The kernel ridge regression behind `update`, with each row's outputs as if it were left out.
 
-The kernel is the mean of two. A broad one, on half-whitened rows, carries a class far. A narrow
-one, on the rows as they are, follows single wordings. Leaving rows out is as in `kernel_head`.
+The kernel is the sum of two. A broad one, on half-whitened rows, carries a class far. A narrow
+one, on the rows as they are, follows single wordings. Among the rows that were labelled after `fit`
+the narrow one counts for more, so that traffic can depart from the training rows: see Daumé III
+(2007), "Frustratingly Easy Domain Adaptation". Leaving rows out is as in `kernel_head`.
 """
 
 from dataclasses import dataclass
@@ -25,7 +27,9 @@ from cognizance.kernels.rows import standardize
 from cognizance.modelfile import stored
 from cognizance.traffic.ridge import Sphere, Surface
 
-_RIDGE = 0.2
+_RIDGE = 0.5
+_LATER_WEIGHT = 3.0
+"""The narrow kernel's weight between two later rows; otherwise both kernels weigh 1."""
 _NARROWNESS = 2.0
 """The narrow kernel of typical classmates is exp of minus this."""
 
@@ -44,11 +48,12 @@ class Regression:
 
 
 def regress(
-    rows: Dataset, targets: Matrix, splits: Splits, shaping: Mask, embedded: bool
+    rows: Dataset, targets: Matrix, splits: Splits, shaping: Mask, later: Mask, embedded: bool
 ) -> tuple[Regression, Matrix]:
     """The regression on these `features`, and each row's outputs without what its unit hides.
 
-    The kernels take their shape from the classes of the `shaping` rows alone.
+    The kernels take their shape from the classes of the `shaping` rows alone. Rows to come are
+    taken to be like the `later` ones.
     """
     values, first = rows.embeddings[splits.first], splits.first
     shaping = shaping & (rows.index != UNKNOWN)
@@ -59,8 +64,8 @@ def regress(
     squares /= unit
     landmarks = sphere.place(values)
     kernel = gaussian_kernel(squares)
+    kernel[np.ix_(later[first], later[first])] *= _LATER_WEIGHT
     kernel += sphere.kernel(landmarks, landmarks)
-    kernel /= 2
     inverse = ridged_inverse(kernel, _RIDGE)
 
     # Equal rows may differ in their labels, so a point's targets are their means.
@@ -69,7 +74,7 @@ def regress(
     means /= np.bincount(splits.point)[:, None]
     weights = inverse @ means
     centre, spread = splits.even.centre, splits.even.spread * np.sqrt(unit)
-    halves = (weights / 2).astype(np.float32)
-    narrow = KernelHead(centre, spread, standardize(values, centre, spread), halves, 0, 1.0)
-    regression = Regression(Surface(sphere, landmarks, halves), narrow)
+    heavier = weights * np.where(later[first], _LATER_WEIGHT, 1)[:, None]
+    narrow = KernelHead(centre, spread, standardize(values, centre, spread), heavier, 0, 1.0)
+    regression = Regression(Surface(sphere, landmarks, weights.astype(np.float32)), narrow)
     return regression, left_out_outputs(inverse, weights, means, splits)

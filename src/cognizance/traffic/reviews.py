@@ -39,7 +39,6 @@ from cognizance.traffic.stored_rows import (
     teaching_rows,
 )
 
-_UNKNOWN_WEIGHT = 1.25  # of the output for unknown, beside the best class's
 _BASE_WEIGHT = 0.12  # of the earlier score, where reviewed unknowns are many
 _HALFWAY_UNKNOWNS = 2  # without any it weighs 1 more, and with this many half of that
 _FULL_SUPPORT = 0.5  # where the regression's last output reaches this, the earlier score is silent
@@ -76,7 +75,7 @@ class ReviewedScore:
     def familiarity(self, values: Matrix, base: Vector) -> Vector:
         earlier = self.scale(base)
         earlier -= np.minimum(earlier, 0) * np.clip(values[:, -1] / _FULL_SUPPORT, 0, 1)
-        margin = values[:, :-2].max(1) - _UNKNOWN_WEIGHT * values[:, -2]
+        margin = values[:, :-2].max(1) - values[:, -2]
         return np.asarray(margin + self.base_weight * earlier)
 
     def known_probability(self, familiarity: Vector) -> Vector:
@@ -160,8 +159,8 @@ def fit_reviews(
     targets[:n_new, -1] = rows.index[:n_new] != UNKNOWN
     targets[own, -1] *= scale(base[scored]) < -1
     splits = _splits(rows)
-    shaping = np.arange(len(rows)) >= own.stop
-    regression, left_out = regress(rows, targets, splits, shaping, sample.has_embeddings)
+    shaping, later = np.arange(len(rows)) >= own.stop, np.arange(len(rows)) < n_new
+    regression, left_out = regress(rows, targets, splits, shaping, later, sample.has_embeddings)
 
     unit = splits.n_units + np.arange(len(sample))
     unit[scored] = splits.unit[own]

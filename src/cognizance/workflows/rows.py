@@ -101,17 +101,22 @@ def read_table(
     labels: LabelUse = "optional",
     *,
     encode: bool = True,
+    decoder: Decoder | None = None,
 ) -> Chunk:
     """A whole file. A bad row is refused, by its number.
 
-    With `encode`, raw input goes through `encoded`.
+    With `encode`, raw input goes through `encoded`. A `decoder` takes the usual one's place.
     """
-    table = joined(_checked(stream(path, recognizer, columns, labels), recognizer, path))
+    chunks = read_chunks(path, decoder or Decoder(wanted_by(recognizer), columns, labels))
+    table = joined(_checked(chunks, recognizer, path))
     return encoded(table, recognizer, path) if recognizer and encode else table
 
 
-def encoded(table: Chunk, recognizer: Recognizer, path: PathLike) -> Chunk:
-    """The table with any raw input encoded. Blank texts and unreadable images are left out."""
+def encoded(table: Chunk, recognizer: Recognizer, path: PathLike, places: Any = None) -> Chunk:
+    """The table with any raw input encoded. Blank texts and unreadable images are left out.
+
+    `places` are the rows' positions in the file, if they are only some of its rows.
+    """
     if not table.binding.raw:
         return table
     data: dict[str, Any] = dict(recognizer.encode(**table.data))
@@ -119,7 +124,8 @@ def encoded(table: Chunk, recognizer: Recognizer, path: PathLike) -> Chunk:
     table = replace(table, data=data)
     if not rows.problems:
         return table
-    causes = [f"row {row + 1:,}: {why}" for row, why in sorted(rows.problems.items())]
+    places = range(len(rows)) if places is None else places
+    causes = [f"row {places[row] + 1:,}: {why}" for row, why in sorted(rows.problems.items())]
     more = f"; and {len(causes) - _NAMED_ROWS:,} more" if len(causes) > _NAMED_ROWS else ""
     named = "; ".join(causes[:_NAMED_ROWS]) + more
     warnings.warn(

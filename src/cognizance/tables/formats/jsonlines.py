@@ -63,6 +63,7 @@ def _with_rare_keys(
         usual = [] if role == "group" else [role, f"{role}s"]
         if present.isdisjoint(map(key, [named] if named else usual)):
             sought |= set(map(key, [named, *usual] if named else usual)) - present
+    sought |= set(decoder.optional) - present
     with TextFile(path, options.encoding) as text:
         while sought and (block := text.block()):
             marks = {
