@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cognizance import Recognizer
+from cognizance.cli import run
 
 
 class Blobs:
@@ -112,3 +113,17 @@ def kind(_kind):
     kind = copy.copy(_kind)
     kind.recognizer = copy.copy(kind.recognizer)
     return kind
+
+
+@pytest.fixture
+def cli(recognizer, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    recognizer.save("model.cog")
+
+    def call(line):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            run(line.split())
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return call

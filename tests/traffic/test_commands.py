@@ -5,21 +5,6 @@ import numpy as np
 import pytest
 
 from cognizance import Monitor, load
-from cognizance.cli import run
-
-
-@pytest.fixture
-def cli(recognizer, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    recognizer.save("model.cog")
-
-    def call(line):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            run(line.split())
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return call
 
 
 def test_the_whole_loop(cli, recognizer, blobs, tmp_path, open_page):
@@ -100,6 +85,9 @@ def test_no_group_gives_an_empty_table(cli, blobs, tmp_path):
     [
         "adapt model.cog rows.npz -o model.cog",
         "add-class model.cog a rows.npz -o rows.npz",
+        "update model.cog rows.npz -o rows.npz",
+        "rename-class model.cog 1 2 -o model.cog",
+        "remove-class model.cog 1 -o model.cog",
         "discover model.cog rows.npz --report rows.npz",
         "monitor model.cog rows.npz --state model.cog",
     ],

@@ -158,9 +158,10 @@ def test_added_classes_can_be_renamed_merged_and_removed(kind, blobs):
     assert (recognizer.added_classes, share(kind, rows[6], "c")) == ([], 0)
 
 
-def test_any_sequence_of_edits_keeps_each_blob_under_its_name(_calibrated, blobs):
+def test_any_sequence_of_edits_keeps_each_blob_under_its_name(recognizer, blobs):
+    start = recognizer
     for seed in range(4):
-        recognizer, rng = copy.copy(_calibrated), np.random.default_rng(seed)
+        recognizer, rng = copy.copy(start), np.random.default_rng(seed)
         names = {0: 0, 1: 1, 2: 2, 3: 3, 5: None, 6: None}
         for step in range(7):
             old, new = rng.choice(np.array(recognizer.classes, object), 2)
@@ -171,7 +172,7 @@ def test_any_sequence_of_edits_keeps_each_blob_under_its_name(_calibrated, blobs
             elif action == 1:
                 rows, y = blobs.labelled(200, list(names))
                 recognizer.update(embeddings=rows, labels=[names[blob] for blob in y])
-            elif len(set(names[blob] for blob in range(4)) - {None, old}) > 1:
+            elif len({names[blob] for blob in range(4)} - {None, old}) > 1:
                 new = [None, new, f"name {step}"][action % 3]
                 recognizer.rename_class(old, new) if new is not None else recognizer.remove_class(
                     old

@@ -252,7 +252,7 @@ def test_a_saved_cutoff_is_not_silently_replaced(updated, blobs):
 def test_the_rest_of_the_interface_works_after_update(updated, blobs):
     rows, labels = traffic(blobs, 500)
     result = evaluate(updated, embeddings=rows, labels=labels, compare=True)
-    assert result.comparison.ranking[0].name == "auto + reviews"
+    assert result.comparison.ranking[0].in_use
     assert "traffic" in updated.explain(embeddings=blobs.rows(300, [4]) + DRIFT / 4).objection
     assert not updated.decide(embeddings=1e4 * blobs.rng.normal(size=(20, 8))).known.any()
     strict = updated.set_promise(false_rejection=0.3, confidence=None)

@@ -65,7 +65,12 @@ def command(
     n_before = len(recognizer.classes)
     with progress_bar("Updating"):
         account = update_from_file(
-            recognizer, reviewed, columns, empty_label and empty_label.value, unknown_label, keep
+            recognizer,
+            reviewed,
+            columns,
+            empty_label.value if empty_label else None,
+            unknown_label,
+            keep,
         )
     recognizer.save(output)
     about, new = recognizer.describe(), recognizer.classes[n_before:]

@@ -39,9 +39,12 @@ from cognizance.traffic.stored_rows import (
     teaching_rows,
 )
 
-_BASE_WEIGHT = 0.12  # of the earlier score, where reviewed unknowns are many
+_BASE_WEIGHT = 0.15  # of the earlier score, where reviewed unknowns are many
 _HALFWAY_UNKNOWNS = 2  # without any it weighs 1 more, and with this many half of that
-_FULL_SUPPORT = 0.5  # where the regression's last output reaches this, the earlier score is silent
+# New kinds of unknown lie where no row does, and where the earlier score objects.
+_EMPTINESS_WEIGHT = 0.3  # of the amount by which the outputs fall short of 1 in all
+_OBJECTION_WEIGHT = 1.5  # added to the earlier score's, below the 5th percentile of known rows
+_FULL_SUPPORT = 0.8  # where the regression's last output reaches this, the earlier score is silent
 _MOST_CHOSEN = 1500
 _TRUST_IN_SAMPLE = 0.5  # the regression's say in the class, if the head saw more rows than it did
 _USUAL_SLOPE, _SLOPE_DOUBT = 4.0, 0.7  # the prior on the slope: its median, and its log's deviation
@@ -75,8 +78,9 @@ class ReviewedScore:
     def familiarity(self, values: Matrix, base: Vector) -> Vector:
         earlier = self.scale(base)
         earlier -= np.minimum(earlier, 0) * np.clip(values[:, -1] / _FULL_SUPPORT, 0, 1)
-        margin = values[:, :-2].max(1) - values[:, -2]
-        return np.asarray(margin + self.base_weight * earlier)
+        margin, emptiness = values[:, :-2].max(1) - values[:, -2], 1 - values[:, :-1].sum(1)
+        earlier = self.base_weight * earlier + _OBJECTION_WEIGHT * np.minimum(earlier + 1, 0)
+        return np.asarray(margin - _EMPTINESS_WEIGHT * emptiness + earlier)
 
     def known_probability(self, familiarity: Vector) -> Vector:
         log_odds = self.slope * familiarity + self.intercept + self.shift

@@ -190,8 +190,8 @@ def _reviews(
     if cells is None:
         if empty_label is None and "" in said:
             raise OptionError(
-                f"{counted(said.count(''), 'row')} without a label, from row {said.index('') + 1:,} "
-                "on, may be unknown or not yet reviewed.",
+                f"{counted(said.count(''), 'row')} without a label, from row "
+                f"{said.index('') + 1:,} on, may be unknown or not yet reviewed.",
                 "If someone has looked at every row, pass {empty_label}. To leave such rows out, "
                 "pass the value unreviewed.",
                 empty_label="unknown",
