@@ -210,8 +210,8 @@ def main():
         *sections,
         "## Without drift",
         "Unknowns missed, at the share of known rows that was rejected with `confidence=None`. "
-        "Means of 3 draws. The first three sets have up to twenty classes of ten texts; in brackets "
-        "are unknown classes of which the traffic had none. The others have their own classifier.",
+        "Means of 3 draws. The first three sets have up to twenty classes of ten texts. Brackets "
+        "give unknown classes that the traffic lacked. The other sets have their own classifier.",
         harness.table(["Set", "No review", "200 reviews", "500", "200 known rows only"], lines),
         packages=("scikit-learn",),
     )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cognizance import Recognizer
+from cognizance import Recognizer, load
 from cognizance.cli import run
 
 
@@ -40,3 +40,36 @@ def test_texts_without_a_known_word_stay_unknown(tiny_bert, queries):
     decisions = recognizer.decide(texts=["🙂"], penalties=(0, 0, 1))
     assert (decisions.known[0], decisions.known_probability[0]) == (False, 0)
     assert recognizer.posterior(texts=["🙂"]).tolist() == [[0, 0, 0, 1]]
+
+
+def update(tmp_path, lines):
+    (tmp_path / "reviewed.csv").write_text("\n".join(lines), encoding="utf-8")
+    paths = [str(tmp_path / name) for name in ("model", "reviewed.csv")]
+    with pytest.raises(SystemExit) as stop:
+        run(["update", *paths, "-o", str(tmp_path / "new")])
+    assert not stop.value.code
+    return load(tmp_path / "new")
+
+
+def test_reviewed_texts_are_read_as_they_were_typed(tiny_bert, queries, tmp_path, capsys):
+    texts, labels = queries
+    recognizer = Recognizer(classifier=tiny_bert()).fit(texts=texts[:40])
+    recognizer.columns = {"text": "review"}  # a name that the reviewed table needs for itself
+    recognizer.calibrate(texts=texts[40:100]).save(tmp_path / "model")
+    lines = [f'"{text}",{label},known' for text, label in zip(texts, labels, strict=True)][100:]
+    more = ["'=hey hey,,unknown", "🙂,,unknown", " ,,unknown", "at six,,"]
+    updated = update(tmp_path, ["text,label,review", *lines, *more])
+    assert "row 95: " in (said := capsys.readouterr().err)
+    assert "92 known, 2 unknown, 1 not reviewed, 1 invalid" in said
+    recognizer.update(texts=[*texts[100:], "=hey hey", "🙂"], labels=[*labels[100:], None, None])
+    assert updated.cutoff == pytest.approx(recognizer.cutoff, abs=1e-4)
+
+
+def test_reviewed_images_are_found_beside_their_table(tiny_vit, swatches, tmp_path):
+    images, labels = swatches(220)
+    recognizer = Recognizer(classifier=tiny_vit).fit(images=images[:50])
+    recognizer.calibrate(images=images[50:120]).save(tmp_path / "model")
+    for at in range(120, 220):
+        images[at].save(tmp_path / f"{at}.png")
+    lines = [f"{at}.png,{labels[at]}," for at in range(120, 220)]
+    assert update(tmp_path, ["image,label,review", *lines, "gone.png,,"]).reviews.rows == 100

@@ -219,3 +219,10 @@ def test_a_refusal_changes_nothing(recognizer, blobs):
         with pytest.raises(CognizanceError, match=cause):
             getattr(target, method)(*arguments)
         assert target.model is model
+
+
+def test_discover_names_classes_as_they_are_now(recognizer, blobs):
+    recognizer.remove_class(0).rename_class(3, "three")
+    odd = blobs.rows(100, [3]) + 9 * np.eye(8)[7]
+    found = recognizer.discover(embeddings=np.r_[blobs.rows(400, [1, 2, 3]), odd])
+    assert found[0].mistaken_for == "three"

@@ -29,7 +29,7 @@ def command(
         typer.Option(
             metavar="SHARE",
             help="Share of rows rejected in calm times, for the alarm.",
-            show_default="the model's false_rejection",
+            show_default="the model's own",
         ),
     ] = None,
     allow_explain: Annotated[

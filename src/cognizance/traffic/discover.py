@@ -8,7 +8,7 @@ from cognizance.arrays import Index, Vector
 from cognizance.data import Dataset
 from cognizance.encoders import previews
 from cognizance.errors import CognizanceError
-from cognizance.recognizer.decide import decide, results_of
+from cognizance.recognizer.decide import decide
 from cognizance.recognizer.model import Calibrated
 from cognizance.traffic.discovery import (
     CLUSTERED,
@@ -19,6 +19,7 @@ from cognizance.traffic.discovery import (
     cluster,
 )
 from cognizance.traffic.stored_rows import as_features
+from cognizance.traffic.update import known_verdicts
 
 
 def discover(model: Calibrated, rows: Dataset, min_size: int, examples: int) -> Discovery:
@@ -37,22 +38,23 @@ def discover(model: Calibrated, rows: Dataset, min_size: int, examples: int) -> 
     centres = cluster(some.embeddings, old.embeddings, old.index, rows.has_embeddings)
     if centres is None:
         return nothing
-    group, distance, guess = _placed(centres, rows[rejected])
+    group, distance, _ = _placed(centres, rows[rejected])
     order = np.argsort(distance, kind="stable")
     members = [order[group[order] == at] for at in range(len(centres.means))]
     large = np.array([at for at, own in enumerate(members) if len(own) >= min_size], np.intp)
     if not len(large):
         return nothing
 
-    held = results_of(model, model.held_out)[0]
+    held, accepted = known_verdicts(model)
+    guess = rows[rejected].values(model.best)
     theirs, ours = (
         np.bincount(part, minlength=len(model.classes))
-        for part in (rows.values(lambda batch: batch.best)[known], held.best_guess[held.known])
+        for part in (rows.values(model.best)[known], held.values(model.best)[accepted])
     )
     mistaken = np.array([np.bincount(guess[members[at]]).argmax() for at in large])
     # A class that has become common brings its false rejections along.
     ratios = np.maximum((theirs / (ours + 1))[mistaken], max(theirs.sum(), 1) / ours.sum())
-    falsely = _placed(centres, model.held_out[~held.known])[0]
+    falsely = _placed(centres, held[~accepted])[0]
     sizes = np.array([len(members[at]) for at in large])
     real = are_real(sizes, np.sum(falsely == large[:, None], axis=1), ratios)
 

@@ -32,7 +32,7 @@ _RISES = ((3.35, 0.5), (1.5, 0.15))
 """For each sum, the factor on the odds of rejection that it awaits, and its share of false alarms.
 
 The rest is a margin for a usual rate that was measured a little low."""
-_HIGHEST_RATE = 0.99
+_HIGHEST_RATE = 0.9
 _LONGEST_WAIT = 1e12
 """Beyond this many rows, float64 cannot solve for the mean wait."""
 
@@ -58,7 +58,7 @@ class Monitor:
     """Sets `alarm` when rejections rise above their usual rate. It needs no labels.
 
     Args:
-        recognizer: Its `usual_rate` holds, unless one is given.
+        recognizer: Its `usual_rate` holds, up to 90%, unless one is given.
         usual_rate: The share of rows rejected in calm times, unknowns included.
         horizon: A number of rows.
         false_alarm: The most probability of an alarm within `horizon` rows, while rows are

@@ -20,6 +20,7 @@ from cognizance.data.labels import (
     positions_of,
 )
 from cognizance.errors import CognizanceError, OptionError
+from cognizance.recognizer.decide import results_of
 from cognizance.recognizer.model import Calibrated
 from cognizance.recognizer.parsing import with_groups
 from cognizance.traffic.reviews import Reviews
@@ -87,6 +88,15 @@ def summary(model: Any) -> ReviewSummary | None:
         float(np.mean((reviews.label == y)[~unknown])),
         share_interval(rejected, reviews.rows, _USUAL_RATE_TAIL)[1],
     )
+
+
+def known_verdicts(model: Calibrated) -> tuple[Dataset, Mask]:
+    """Stored known rows like those to come, and which of them are accepted when left out."""
+    if (reviews := reviews_of(model)) is None:
+        return model.held_out, results_of(model, model.held_out)[0].known
+    known = reviews.rows.index != UNKNOWN
+    rows = replace(reviews.rows, head=model.head).take(known)
+    return rows, model.calibration.accepts(reviews.familiarity[known])
 
 
 def share_interval(marked: Mask, rows: Dataset, tail: float) -> tuple[float, float]:
