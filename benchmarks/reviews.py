@@ -194,7 +194,7 @@ def without_drift(name, recognizer, rows, labels, others, draws=3):
 
 def main():
     parser = harness.options(__doc__)
-    parser.add_argument("--draws", type=int, default=100)
+    parser.add_argument("--draws", type=int, default=60)
     given = parser.parse_args()
     warnings.simplefilter("ignore", CognizanceWarning)  # some samples support only a higher limit
     sections = chatbots(given.data / "hint3", given.draws)

@@ -226,3 +226,10 @@ def test_discover_names_classes_as_they_are_now(recognizer, blobs):
     odd = blobs.rows(100, [3]) + 9 * np.eye(8)[7]
     found = recognizer.discover(embeddings=np.r_[blobs.rows(400, [1, 2, 3]), odd])
     assert found[0].mistaken_for == "three"
+
+
+def test_one_example_starts_a_class_after_update_too(kind, blobs):
+    review(kind, blobs)
+    kind.recognizer.add_class("new", **kind.data(blobs.means[5]))
+    assert share(kind, blobs.rows(300, [5]), "new") > 0.6
+    assert share(kind, blobs.rows(1000), "new") < 0.01

@@ -45,6 +45,8 @@ _HALFWAY_UNKNOWNS = 2  # without any it weighs 1 more, and with this many half o
 _EMPTINESS_WEIGHT = 0.3  # of the amount by which the outputs fall short of 1 in all
 _OBJECTION_WEIGHT = 1.5  # added to the earlier score's, below the 5th percentile of known rows
 _FULL_SUPPORT = 0.8  # where the regression's last output reaches this, the earlier score is silent
+_EXAMPLE_SUPPORT = 2.0  # that output's target for an example, where a reviewed row's is 1 or 0
+_LONE_GAIN, _GAIN_POWER = 4.0, 0.45  # an added class's target, which falls to 1 as it gains rows
 _MOST_CHOSEN = 1500
 _TRUST_IN_SAMPLE = 0.5  # the regression's say in the class, if the head saw more rows than it did
 _USUAL_SLOPE, _SLOPE_DOUBT = 4.0, 0.7  # the prior on the slope: its median, and its log's deviation
@@ -158,10 +160,7 @@ def fit_reviews(
     rows = bare_features(given.where(scored)).joined(chosen, old)
     own, n_new = slice(int(scored.sum())), len(rows) - len(old)
 
-    targets = np.zeros((len(rows), n_classes + 2))
-    targets[np.arange(len(rows)), np.where(rows.index == UNKNOWN, n_classes, rows.index)] = 1
-    targets[:n_new, -1] = rows.index[:n_new] != UNKNOWN
-    targets[own, -1] *= scale(base[scored]) < -1
+    targets = _targets(rows.index, n_classes, len(model.head_classes), n_new, scale(base[scored]))
     splits = _splits(rows)
     shaping, later = np.arange(len(rows)) >= own.stop, np.arange(len(rows)) < n_new
     regression, left_out = regress(rows, targets, splits, shaping, later, sample.has_embeddings)
@@ -202,6 +201,21 @@ def fit_reviews(
         np.bincount(taught[taught != UNKNOWN], w, n_classes) for w in (None, right)
     )
     return reviews, recognized / np.maximum(sizes, 1), _setting_cutoff(reviews, given)
+
+
+def _targets(y: Index, n_classes: int, n_head: int, n_new: int, earlier: Vector) -> Matrix:
+    """What to regress on. The sample, with its `earlier` scores, leads the `n_new` later rows."""
+    targets, is_added = np.zeros((len(y), n_classes + 2)), y >= n_head
+    # A class of a few examples must reach further than they would on their own.
+    sizes = np.bincount(y + 1)[y + 1]
+    gain = np.where(is_added, np.maximum(_LONE_GAIN / sizes**_GAIN_POWER, 1), 1)
+    targets[np.arange(len(y)), np.where(y == UNKNOWN, n_classes, y)] = gain
+    support = np.where(np.arange(len(y)) < n_new, _EXAMPLE_SUPPORT * gain, 0)
+    support[: len(earlier)] = np.where(
+        is_added[: len(earlier)], support[: len(earlier)], earlier < -1
+    )
+    targets[:, -1] = support * (y != UNKNOWN)
+    return targets
 
 
 def _usual_scores(model: Calibrated) -> Vector:
