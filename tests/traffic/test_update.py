@@ -288,6 +288,7 @@ def test_an_estimator_keeps_its_predictions(blobs):
         ({"labels": [0] * 49}, "50 rows but 49 labels"),
         ({"labels": ["Unknown", 0] * 25}, "unknown_label='Unknown'"),
         ({"labels": ["New", "new"] * 25}, "differ only in case"),
+        ({"labels": [0] * 49 + ["Total"]}, "may sum up the others"),
         ({"unknown_label": 2}, "is a class"),
         ({"keep": -1}, "keep must be"),
         ({"keep": 0, "chosen": True}, "takes a new random sample"),

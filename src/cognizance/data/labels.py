@@ -25,7 +25,7 @@ MISSING_MARKS = frozenset(
 )
 """What R, SQL, pandas and spreadsheets write for a missing label. Each may also name a class."""
 
-_TOTALS = re.compile(r"(grand |sub-?)?totals?:?|sum|average|mean|summe|gesamt|totale|合計|合计")
+TOTALS = re.compile(r"(grand |sub-?)?totals?:?|sum|average|mean|summe|gesamt|totale|合計|合计")
 _INTEGER = re.compile(r"[+-]?\d{1,100}")
 # Joiners change how emoji and some scripts look, so they only count between such characters.
 _INVISIBLE = re.compile(
@@ -141,7 +141,7 @@ def _refuse_ambiguous(found: list[Label], labels: Sequence[Any]) -> None:
     marks = [label for label in found if looks[label] in MISSING_MARKS]
     if marks and list(looks.values()) != ["-1", "1"]:  # the usual names of two classes
         doubts.append(f"{_joined(marks, 'or')} may be a class, or mark unknown rows")
-    if totals := [label for label in found if _TOTALS.fullmatch(looks[label].casefold())]:
+    if totals := [label for label in found if TOTALS.fullmatch(looks[label].casefold())]:
         counts = Counter(labels)
         totals = [label for label in totals if counts[label] == 1 and len(counts) < len(labels)]
         doubts += [f"{label!r} is on one row, which may sum up the others" for label in totals]

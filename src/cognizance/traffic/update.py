@@ -11,6 +11,7 @@ from cognizance.arrays import Index, Mask
 from cognizance.data import Dataset
 from cognizance.data.labels import (
     MISSING_MARKS,
+    TOTALS,
     UNKNOWN,
     Label,
     appearance,
@@ -213,6 +214,11 @@ def _positions(
                 f"The label {name!r} may be a new class, or mark unknown rows.",
                 "If it marks them, pass {unknown_label}. If it is a class, add it first.",
                 unknown_label=name,
+            )
+        if TOTALS.fullmatch(look) and labels.count(name) == 1:
+            raise CognizanceError(
+                f"The label {name!r} is on one row, which may sum up the others. Delete that row. "
+                "If it is a class, add it first."
             )
         if (other := spelled.setdefault(look, name)) is not name:
             raise CognizanceError(
