@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from cognizance.tables import ColumnOptions
 
 _PROVISIONAL = (
-    "The limit is provisional: other people's inputs differ from these, and more of them may be "
-    "rejected. Once there is real traffic, run cognizance review and cognizance update."
+    "The limit is provisional until real traffic has been reviewed: other people's inputs differ "
+    "from these, and more of them may be rejected. See cognizance review."
 )
 
 
