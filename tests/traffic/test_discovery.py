@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cognizance import CognizanceError, discover
+from cognizance import CognizanceError, Recognizer, discover
 from cognizance.traffic import discover as discovering
 
 
@@ -51,3 +51,27 @@ def test_a_group_that_was_taught_is_gone(recognizer, blobs):
 def test_bad_settings_are_refused(recognizer, blobs):
     with pytest.raises(CognizanceError, match="min_size"):
         discover(recognizer, embeddings=blobs.rows(5), min_size=0)
+
+
+def test_weaker_groups_are_shown_but_not_looped_over(recognizer, blobs):
+    found = discover(recognizer, embeddings=np.r_[blobs.rows(10_000), blobs.rows(6, [5])])
+    small = next(group for group in found.tentative if group.rows.min() >= 10_000)
+    assert (list(found), small.size, small.evidence) == ([], 6, "weak")
+    assert "weak evidence" in repr(found)
+    doubts = [group["q_value"] for group in found.to_dict()["tentative"]]
+    assert doubts == sorted(doubts)
+
+
+def test_a_cross_validated_recognizer_of_few_rows_finds_a_class(blobs):
+    rows, labels = blobs.labelled(60)
+    few = Recognizer().fit_calibrate(embeddings=rows, labels=labels)
+    (group,) = discover(few, embeddings=np.r_[blobs.rows(100), blobs.rows(30, [5])])
+    assert (group.evidence, np.sum(group.rows >= 100)) == ("strong", 30)
+    assert group.size <= 32
+
+
+def test_groups_follow_renamed_and_removed_classes(recognizer, blobs):
+    recognizer.remove_class(0).rename_class(3, "three")
+    near = blobs.rows(60, [3]) + 9 * np.eye(8)[7]
+    (group,) = discover(recognizer, embeddings=np.r_[blobs.rows(300, [1, 2, 3]), near])
+    assert group.mistaken_for == "three"

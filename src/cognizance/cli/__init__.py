@@ -16,7 +16,7 @@ from cognizance.errors import CognizanceError
 COMMANDS = (
     *("demo", "fit", "decide", "evaluate", "inspect"),
     *("adapt", "discover", "monitor", "serve"),
-    *("update", "add_class", "rename_class", "remove_class"),
+    *("review", "update", "add_class", "rename_class", "remove_class"),
 )
 """Modules of this package, each with a function named `command`."""
 

@@ -7,13 +7,17 @@ import typer
 
 from cognizance.cli import options
 from cognizance.cli.adapt import TrafficArgument
-from cognizance.cli.output import account_for, note, print_json, progress_bar, say
+from cognizance.cli.output import account_for, command_line, note, print_json, progress_bar, say
 from cognizance.errors import CognizanceError
 
 if TYPE_CHECKING:
     from cognizance.tables import ColumnOptions
 
 MinSize = Annotated[int, typer.Option(min=1, help="The fewest rows in a group.")]
+Show = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Also copy this column, to read. It can be repeated."),
+]
 
 
 @options.with_columns
@@ -22,7 +26,7 @@ def command(
     traffic: TrafficArgument,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A table of every grouped row."),
+        typer.Option("--output", "-o", metavar="FILE", help="The grouped rows, to review."),
     ] = None,
     report: Annotated[
         Path | None,
@@ -30,16 +34,19 @@ def command(
     ] = None,
     min_size: MinSize = 5,
     examples: Annotated[int, typer.Option(min=1, help="Typical rows to show a group.")] = 5,
+    show: Show = None,
     as_json: options.Json = False,
     *,
     columns: "ColumnOptions",
 ) -> None:
-    """Group the rejected rows into candidate classes.
+    """Group the rejected rows into candidate classes, each with its strength of evidence.
 
     Rows without an id are named by their number, counted from 1.
     """
     from cognizance.files import refuse_overwriting
-    from cognizance.workflows.traffic import discover_in_file
+    from cognizance.tables.suffixes import format_of
+    from cognizance.workflows.discover import discover_in_file
+    from cognizance.workflows.to_review import SPREADSHEETS
 
     for target in filter(None, (output, report)):
         refuse_overwriting(target, model, traffic)
@@ -48,7 +55,7 @@ def command(
     recognizer = options.load_model(model)
     with progress_bar("Grouping"):
         found, account = discover_in_file(
-            recognizer, traffic, output, columns, min_size=min_size, examples=examples
+            recognizer, traffic, output, columns, show or (), min_size=min_size, examples=examples
         )
     if report:
         from cognizance.report import page
@@ -60,11 +67,15 @@ def command(
         print_json(found.to_dict() | read)
     else:
         say(found.summary)
-        for at, group in enumerate(found.groups):
-            say(f"\nGroup {at}: {group.size:,} rows, mistaken for {group.mistaken_for}")
-            texts = [f"  {preview.text}" for preview in group.previews or ()]
+        for at, group in enumerate(found.best):
+            about = f"mistaken for {group.mistaken_for}; {group.evidence} evidence"
+            say(f"\nGroup {at}: {group.size:,} rows, {about}")
+            texts = [f"  {' '.join(preview.text.split())}" for preview in group.previews or ()]
             say("\n".join(texts) or "  Typical rows: " + ", ".join(map(str, group.examples)))
-    if found.groups:
-        note(f"To teach one: cognizance add-class {model} NAME {traffic} --group 0 -o NEW_MODEL")
+    if found.ranked and output and format_of(output) in SPREADSHEETS:
+        note(f"To name the groups: {command_line('review', model, output)}")
+    elif found.groups:
+        teach = command_line("add-class", model, "NAME", traffic, "--group", 0, "-o", "NEW_MODEL")
+        note(f"To teach one: {teach}")
     for target in filter(None, (output, report)):
         note(f"Wrote {target}.")

@@ -37,6 +37,11 @@ def note(text: str) -> None:
     typer.echo(_printable(text), err=True)
 
 
+def command_line(*arguments: object) -> str:
+    """A command to suggest, which can be pasted into a shell."""
+    return shlex.join(["cognizance", *map(str, arguments)])
+
+
 def print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2))
 

@@ -25,7 +25,7 @@ def previews(rows: Dataset, chosen: Iterable[int]) -> list[Preview] | None:
     """A preview of each chosen row, or `None` unless the rows came from texts or images."""
     if rows.raw is None:
         return None
-    preview = _of_text if rows.raw.encoder.kind == "texts" else _of_image
+    preview = _of_text if rows.raw.encoder.kind == "texts" else image_preview
     return [preview(rows.raw.items[row]) for row in chosen]
 
 
@@ -34,7 +34,7 @@ def _of_text(text: str | None) -> Preview:
     return Preview(text if len(text) <= _CHARACTERS else text[: _CHARACTERS - 1] + "…")
 
 
-def _of_image(item: Any) -> Preview:
+def image_preview(item: Any, pixels: int = _PIXELS) -> Preview:
     from cognizance.encoders.pictures import picture
 
     name = shown(item) if isinstance(item, str | os.PathLike) else ""
@@ -42,7 +42,7 @@ def _of_image(item: Any) -> Preview:
         image = picture(item)
     except CognizanceError:
         return Preview(name)
-    image.thumbnail((_PIXELS, _PIXELS))
+    image.thumbnail((pixels, pixels))
     image.info.clear()  # a report gets passed around, and a photo's comments should stay behind
     image.save(file := io.BytesIO(), "JPEG", quality=80)
     return Preview(name, "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode())

@@ -27,11 +27,13 @@ def output_format(path: PathLike) -> str:
 
 
 @contextmanager
-def table_writer(path: PathLike | None, form: str | None = None) -> Iterator[Callable[[Any], None]]:
+def table_writer(
+    path: PathLike | None, form: str | None = None, *, marked: bool = False
+) -> Iterator[Callable[[Any], None]]:
     """Yield a function that appends a `pyarrow.Table`; the file appears only if the block ends.
 
     Without a path, the rows go to standard output. `form` is csv, tsv, jsonl or parquet; by default
-    the name decides, or it is CSV.
+    the name decides, or it is CSV. `marked` starts CSV or TSV with the byte-order mark, for Excel.
     """
     form = form or ("csv" if path is None else output_format(path))
     with ExitStack() as stack:
@@ -40,6 +42,8 @@ def table_writer(path: PathLike | None, form: str | None = None) -> Iterator[Cal
             file = sys.stdout.buffer
         else:
             file = stack.enter_context(stack.enter_context(atomic(path)).open("wb"))
+        if marked and form in ("csv", "tsv"):
+            file.write("\N{BYTE ORDER MARK}".encode())
         writer = _Parquet(file, stack) if form == "parquet" else _Lines(file, form)
         yield writer.write
         writer.flush()

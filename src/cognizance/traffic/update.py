@@ -32,7 +32,7 @@ MOST_REVIEWED = 3000
 """A model keeps this many rows of random samples: the newest, or a random draw from one call."""
 _TAIL = 0.025  # on each side of the interval of the share
 _USUAL_RATE_TAIL = 0.05  # the chance that more rows are rejected than the usual rate says
-_NAMES_FOR_UNKNOWN = ("unknown", "none", "oos", "ood", "out_of_scope", "nlu_fallback", "fallback")
+NAMES_FOR_UNKNOWN = ("unknown", "none", "oos", "ood", "out_of_scope", "nlu_fallback", "fallback")
 
 
 @dataclass(frozen=True, repr=False)
@@ -209,7 +209,7 @@ def _positions(
     spelled = {appearance(name).casefold(): name for name in model.classes}
     for name in names:
         look = appearance(name).casefold()
-        if look in _NAMES_FOR_UNKNOWN:
+        if look in NAMES_FOR_UNKNOWN:
             raise OptionError(
                 f"The label {name!r} may be a new class, or mark unknown rows.",
                 "If it marks them, pass {unknown_label}. If it is a class, add it first.",

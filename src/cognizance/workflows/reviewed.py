@@ -6,6 +6,7 @@ empty until someone has looked) and `sample` (random or chosen).
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -20,17 +21,17 @@ from cognizance.errors import CognizanceError, OptionError
 from cognizance.tables import Chunk, ColumnOptions, Decoder, blaming
 from cognizance.tables.columns import Binding, bind, key
 from cognizance.tables.matrices import plain
-from cognizance.tables.sheet import unguarded
+from cognizance.tables.sheet import Sheet, unguarded
 from cognizance.tables.suffixes import format_of
 from cognizance.wording import counted
-from cognizance.workflows.rows import encoded, read_table, wanted_by
+from cognizance.workflows.rows import encoded, read_table, stream, wanted_by
+from cognizance.workflows.to_review import OWN_COLUMNS
 
 EmptyLabel = Literal["unknown", "unreviewed"]
 
 _MARKS = "review", "sample"
 _MOVED = {"text": "text", "id": "id", "group": "traffic_group"}
 """Where a table to review has a column of the traffic whose name it needs for itself."""
-_OWN_COLUMNS = "label", *_MARKS, "group", "evidence", "row"
 _SPREADSHEETS = "csv", "tsv", "xlsx"
 
 
@@ -74,7 +75,7 @@ class _ReviewDecoder(Decoder):
     def bind(self, names: Sequence[str], classes: Sequence[Label] | None = None) -> Binding:
         keys, remembered = set(map(key, names)), dict(self.wanted.remembered)
         for role, moved in _MOVED.items():
-            if moved in keys and key(remembered.get(role, role)) in _OWN_COLUMNS:
+            if moved in keys and key(remembered.get(role, role)) in OWN_COLUMNS:
                 remembered[role] = moved
         if {"label", "review"} <= keys:
             remembered.pop("label", None)
@@ -144,6 +145,38 @@ def update_from_file(
         counts["skipped"],
         used.left_out,
     )
+
+
+def is_to_review(recognizer: Recognizer, path: Path, columns: ColumnOptions) -> bool:
+    """Whether this is a table that `review` or `discover` wrote."""
+    if wanted_by(recognizer).raw == "images":
+        return path.is_file() and format_of(path) is not None
+    with closing(stream(path, recognizer, columns)) as chunks:
+        binding = next(chunks).binding
+    return set(_MARKS) <= set(map(key, [*binding.columns, *binding.unused]))
+
+
+def rows_labelled(
+    recognizer: Recognizer, path: Path, columns: ColumnOptions, name: str
+) -> tuple[Chunk, int]:
+    """The rows that a reviewer gave one class, encoded, and the number of all other rows."""
+    decoder = _ReviewDecoder(recognizer, columns)
+    table = read_table(path, recognizer, columns, encode=False, decoder=decoder)
+    table = replace(_as_typed(table, path, decoder), id_column=pa.array(np.arange(len(table))))
+    labels, wanted = table.labels or [], appearance(name)
+    with blaming(path):
+        reviews = _reviews(labels, decoder.marks.get("review"), recognizer, "unreviewed", None)
+    known = np.flatnonzero([review == "known" for review in reviews])
+    if not len(rows := known[[appearance(labels[row]) == wanted for row in known]]):
+        raise CognizanceError(f"No row of {path} is labelled {name!r}. Label some with review.")
+    return encoded(table.take(rows), recognizer, path, rows), len(table) - len(rows)
+
+
+def reviews_in(sheet: Sheet, recognizer: Recognizer) -> tuple[list[str], Any]:
+    """Each row's review, and which rows were chosen, just as `update_from_file` reads them."""
+    reviews, samples = (list(map(_word, sheet.column(name))) for name in _MARKS)
+    with blaming(sheet.path):
+        return _reviews(sheet.column("label"), reviews, recognizer, None, None), _chosen(samples)
 
 
 def _as_typed(table: Chunk, path: Path, decoder: _ReviewDecoder) -> Chunk:

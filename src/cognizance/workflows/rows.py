@@ -154,13 +154,18 @@ def _checked(
         yield _valid(chunk, kind or "probabilities", path)
 
 
-def _valid(chunk: Chunk, kind: ScoreKind, path: PathLike) -> Chunk:
+def problems_of(chunk: Chunk, kind: ScoreKind) -> dict[int, str]:
+    """The invalid rows, as far as they show without encoding. `kind` is that of probabilities."""
     data, problems = chunk.data, chunk.problems
-    if not (problems or chunk.binding.raw):
+    if not chunk.binding.raw:
         arrays = {name.replace("probabilities", "logits"): values for name, values in data.items()}
         rows = Dataset(arrays, kind=kind if "probabilities" in data else "raw")
-        problems = rows.map_keeping(lambda batch: [])[1]
-    if problems:
+        problems = rows.map_keeping(lambda batch: [])[1] | problems
+    return problems
+
+
+def _valid(chunk: Chunk, kind: ScoreKind, path: PathLike) -> Chunk:
+    if problems := problems_of(chunk, kind):
         row = min(problems)
         named = f" (id {chunk.ids[row]!r})" if chunk.ids and chunk.ids[row] is not None else ""
         part = f" of {chunk.part}" if chunk.part else ""

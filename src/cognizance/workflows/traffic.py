@@ -5,18 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from cognizance.api import Recognizer
 from cognizance.data.labels import MISSING_MARKS, appearance, listing, marks_unknown
 from cognizance.errors import CognizanceError, OptionError
-from cognizance.files import check_output, hidden_beside, locked, refuse_overwriting
-from cognizance.tables import ColumnOptions, table_writer
-from cognizance.tables.folders import survey
-from cognizance.traffic.discovery import Discovery
+from cognizance.files import check_output, hidden_beside, locked
+from cognizance.tables import ColumnOptions
 from cognizance.traffic.monitor import Monitor
 from cognizance.traffic.update import typed_like
+from cognizance.workflows.reviewed import is_to_review, rows_labelled
 from cognizance.workflows.rows import Account, read_table, stream
 
 
@@ -26,30 +22,6 @@ def adapt_to_file(
     """Adapt the recognizer to the rows of a file."""
     table = read_table(traffic, recognizer, columns, "ignored")
     return Account.of(table, traffic, recognizer.adapt(**table.data, same_source=same_source))
-
-
-def discover_in_file(
-    recognizer: Recognizer,
-    traffic: Path,
-    output: Path | None,
-    columns: ColumnOptions,
-    **settings: Any,
-) -> tuple[Discovery, Account]:
-    """Group the rejected rows, and list them in `output`. `settings` go to `discover`."""
-    table = read_table(traffic, recognizer, columns, "ignored")
-    if output and traffic.is_dir() and table.binding.raw != "images":
-        refuse_overwriting(output, *survey(traffic)[0])
-    ids = table.ids or range(1, len(table) + 1)
-    found = recognizer.discover(**table.data, ids=ids, **settings)
-    if output:
-        rows = np.concatenate([np.zeros(0, np.intp), *(group.rows for group in found.groups)])
-        sizes = [group.size for group in found.groups]
-        listed = {"group": np.repeat(np.arange(len(sizes)), sizes), "row": rows + 1}
-        if table.id_column is not None:
-            listed["id"] = table.id_column.take(rows)
-        with table_writer(output) as write:
-            write(pa.table(listed))
-    return found, Account.of(table, traffic, recognizer)
 
 
 def add_class_from_file(
@@ -62,11 +34,20 @@ def add_class_from_file(
 ) -> Account:
     """Teach the rows labelled `name`, or the `group` that `discover` finds in them."""
     label = typed_like(recognizer.model.classes, name)
+    if group is None and is_to_review(recognizer, source, columns):
+        table, others = rows_labelled(recognizer, source, columns, name)
+        recognizer.add_class(label, **table.data)
+        return Account(str(source), len(table), invalid=table.left_out, other=others)
     table = read_table(source, recognizer, columns, "optional" if group is None else "ignored")
     if group is None:
         rows = _labelled(table.labels or [None] * len(table), name, recognizer, source)
     elif group < len(found := recognizer.discover(**table.data, min_size=min_size)):
         rows = found[group].rows.tolist()
+    elif group < len(found.ranked):
+        raise CognizanceError(
+            f"Group {group} of {source} has only {found.ranked[group].evidence} evidence. Write it "
+            "out with discover -o FILE, name it with review, and pass that file."
+        )
     else:
         raise CognizanceError(f"{source} has no group {group}; they count from 0. {found.summary}")
     recognizer.add_class(label, **{key: values[rows] for key, values in table.data.items()})

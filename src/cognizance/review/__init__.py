@@ -1,0 +1,1 @@
+"""Labelling traffic by hand: the file of reviews, and the page on which it is filled in."""
