@@ -29,6 +29,7 @@ STRONG, MODERATE = 0.05, 0.25
 """The largest `q_value` of a group with strong evidence, and of one with moderate evidence."""
 _KNOWN_ROWS = 2000  # distances within and between known classes are measured on at most this many
 _NEIGHBOURS = 5  # a row moves to the mean of itself and this many others
+_CROWD, _CROWD_GROWTH = 25, 2  # or 2 for each row, past the 25th, as close as a classmate
 _REACH = 0.6  # the reach lies this far from the distance within classes towards that between them
 _LEAST_REACH = 1e-4
 _LEAST_GAP = 0.3  # however much known classes overlap, the gap is this share of the distance within
@@ -164,10 +165,11 @@ def cluster(rejected: Matrix, known: Matrix, y: Index, embedded: bool) -> Cluste
     both = np.concatenate([rejected, known])
     sphere = Sphere.of(both, np.r_[np.full(len(rejected), UNKNOWN), y], embedded)
     some = np.random.default_rng(0).permutation(len(known))[:_KNOWN_ROWS]
-    reach, gap = _scales(sphere.place(known[some]), y[some])
+    within, reach, gap = _scales(sphere.place(known[some]), y[some])
 
     points = sphere.place(rejected)
-    tree = linkage(squareform(_distances(_shifted(points, reach)), checks=False), "average")
+    shifted = _shifted(points, within, reach)
+    tree = linkage(squareform(_distances(shifted), checks=False), "average")
     merged = [
         rows[_mean_distances(points[rows]) <= reach]
         for rows in by_class(fcluster(tree, gap, "distance")).values()
@@ -180,8 +182,8 @@ def cluster(rejected: Matrix, known: Matrix, y: Index, embedded: bool) -> Cluste
     return Clusters(sphere, np.array([points[rows].mean(0) for rows in large]), reach, members)
 
 
-def _scales(points: Matrix, y: Index) -> tuple[float, float]:
-    """How far apart two rows of one class may be, and the usual gap from a class to the next."""
+def _scales(points: Matrix, y: Index) -> tuple[float, float, float]:
+    """How far apart rows of one class usually are, and may be; and the gap to the next class."""
     apart, same = _distances(points), y[:, None] == y
     classmates = apart[np.triu(same, 1)]
     within = float(classmates.mean()) if len(classmates) else 0.0
@@ -193,15 +195,17 @@ def _scales(points: Matrix, y: Index) -> tuple[float, float]:
     # On the sphere, the cosine distance is half of the squared distance.
     gaps = (squares[:, None] + squares) / 2 - means @ means.T
     np.fill_diagonal(gaps, reach)
-    return reach, max(float(np.median(gaps.min(1))), _LEAST_GAP * within, _LEAST_REACH)
+    return within, reach, max(float(np.median(gaps.min(1))), _LEAST_GAP * within, _LEAST_REACH)
 
 
-def _shifted(points: Matrix, reach: float) -> Matrix:
+def _shifted(points: Matrix, within: float, reach: float) -> Matrix:
     """Each point at the mean of its nearest points within reach, itself among them."""
-    apart, count = _distances(points), min(_NEIGHBOURS + 1, len(points))
-    nearest = np.argpartition(apart, count - 1, axis=1)[:, :count]
-    near = np.take_along_axis(apart, nearest, 1) <= reach
-    return unit(np.einsum("ik,ikj->ij", near.astype(points.dtype), points[nearest]))
+    apart = _distances(points)
+    # In a crowd, a few neighbours would only show the styles within one class.
+    crowd = _CROWD_GROWTH * (np.sum(apart <= within, 1) - _CROWD)
+    last = np.minimum(np.maximum(crowd - 1, _NEIGHBOURS), len(points) - 1)
+    radius = np.minimum(np.take_along_axis(np.sort(apart, 1), last[:, None], 1), reach)
+    return unit((apart <= radius).astype(points.dtype) @ points)
 
 
 def _mean_distances(points: Matrix) -> Vector:
