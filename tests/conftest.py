@@ -1,7 +1,11 @@
+import os
 import shutil
 
 import pytest
 from hypothesis import settings
+
+# Before any test imports ONNX Runtime, which would otherwise report to Microsoft.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -60,6 +60,8 @@ class Recognizer:
             embeddings.
         prompt: What the encoder wants in front of every text, such as "query: " for E5; by default
             the model's own, if it has one.
+        backend: What runs a text encoder: "onnx-int8", "onnx" (float32) or "torch"; by default the
+            first that is installed and suits the model.
 
     Example:
         The digits 0 to 5 are known. The examples of the methods carry on from this one.
@@ -88,6 +90,7 @@ class Recognizer:
         encoder: PathLike | None = None,
         classifier: PathLike | None = None,
         prompt: str | None = None,
+        backend: str | None = None,
     ) -> None:
         self.model = Settings(
             promise=Promise(false_rejection, confidence, per_class),
@@ -95,7 +98,7 @@ class Recognizer:
             named_classes=None if classes is None else class_names(classes),
             unknown_label=cells([unknown_label], "unknown_label")[0],
             sigmoid=bool(sigmoid),
-            encoder=Encoder.named(prompt, encoder=encoder, classifier=classifier),
+            encoder=Encoder.named(prompt, backend, encoder=encoder, classifier=classifier),
         )
 
     def fit_calibrate(

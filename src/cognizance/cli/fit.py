@@ -80,6 +80,14 @@ def command(
             show_default="the encoder's own",
         ),
     ] = None,
+    backend: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="What runs a text encoder: onnx-int8, onnx (float32) or torch.",
+            show_default="the first that suits",
+        ),
+    ] = None,
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
@@ -102,7 +110,7 @@ def command(
     settings["scorer"] = scorer if g is None else Cognizance(g)
     settings["classes"] = classes and [name.strip() for name in classes.split(",")]
     settings |= {"unknown_label": unknown_label, "sigmoid": sigmoid}
-    settings |= {"encoder": encoder, "classifier": classifier, "prompt": prompt}
+    settings |= {"encoder": encoder, "classifier": classifier, "prompt": prompt, "backend": backend}
     with progress_bar("Fitting"):
         recognizer, accounts = fit_tables(train, calibration, columns, head, **settings)
     recognizer.save(output)

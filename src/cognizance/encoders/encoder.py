@@ -10,8 +10,8 @@ import numpy as np
 from cognizance.arrays import Mask, Matrix
 from cognizance.data import Dataset
 from cognizance.data.dataset import RawInput
-from cognizance.encoders.hub import open_network
-from cognizance.encoders.network import SAME, Network, distance
+from cognizance.encoders.hub import BACKENDS, open_network
+from cognizance.encoders.network import LEAST_ROUNDING, SAME, Network, distance
 from cognizance.encoders.raw import Kind, items_of
 from cognizance.errors import CognizanceError
 from cognizance.lazy import lazy
@@ -22,8 +22,6 @@ DEFAULT_ENCODERS = {
     "images": "facebook/dinov2-small",
 }
 
-_LEAST_ROUNDING = 2e-6
-
 
 @stored("network")
 @dataclass(frozen=True, eq=False)
@@ -32,7 +30,9 @@ class NetworkRecord:
 
     The other fields are filled in at first use. `probe` is its output on fixed inputs, and
     `rounding` is the share of that by which a batch differed from single rows. `prompt` goes in
-    front of every text; it is the user's, or else the model's own.
+    front of every text; it is the user's, or else the model's own. `backend` is what runs the
+    model, and `None` until first use if the user left that open. `tolerance` is how far other
+    hardware may move the probe.
     """
 
     name: str
@@ -41,6 +41,8 @@ class NetworkRecord:
     probe: Matrix | None = None
     rounding: float = 0.0
     prompt: str | None = None
+    backend: str | None = "torch"
+    tolerance: float = SAME
 
     @classmethod
     def named(cls, name: Any) -> Self:
@@ -50,14 +52,15 @@ class NetworkRecord:
                 f"{name!r:.60}. For a model in memory, use cognizance.adapters.torch.extract."
             )
         path = Path(name).expanduser()
-        return cls(str(path.resolve()) if path.is_dir() else str(name))
+        return cls(str(path.resolve()) if path.is_dir() else str(name), backend=None)
 
     def measured(self, network: Network) -> Self:
         probe = network.probe()
         singly = np.concatenate([network.probe(slice(at, at + 1)) for at in range(len(probe))])
-        rounding = max(distance(singly, probe), _LEAST_ROUNDING)
-        revision, preprocessing = network.revision, network.preprocessing
-        return type(self)(self.name, revision, preprocessing, probe, rounding, network.prompt)
+        rounding = max(distance(singly, probe), LEAST_ROUNDING)
+        stated = ("revision", "preprocessing", "prompt", "backend", "tolerance")
+        fields = {name: getattr(network, name) for name in stated}
+        return replace(self, probe=probe, rounding=rounding, **fields)
 
     def check(self, network: Network) -> None:
         if network.preprocessing != self.preprocessing:
@@ -76,8 +79,12 @@ class NetworkRecord:
             self.probe is not None
             and probe is not None
             and probe.shape == self.probe.shape
-            and distance(probe, self.probe) <= max(SAME, 4 * min(self.rounding, SAME))
+            and distance(probe, self.probe) <= max(self.tolerance, 4 * min(self.rounding, SAME))
         )
+
+
+_DEFAULT = NetworkRecord("", backend=None)
+"""The default encoder, which gets its name once it is known whether it reads texts or images."""
 
 
 @stored("encoder")
@@ -92,20 +99,24 @@ class Encoder:
     kind: Kind | None = None
 
     @classmethod
-    def named(cls, prompt: Any = None, **names: Any) -> Self | None:
+    def named(cls, prompt: Any = None, backend: Any = None, **names: Any) -> Self | None:
         sources = {
             role: NetworkRecord.named(name) for role, name in names.items() if name is not None
         }
-        if prompt is not None:
-            if not isinstance(prompt, str):
-                raise CognizanceError(f'A prompt is a text, such as "query: "; got {prompt!r:.60}.')
+        if not isinstance(prompt, str | None):
+            raise CognizanceError(f'A prompt is a text, such as "query: "; got {prompt!r:.60}.')
+        if backend not in (None, *BACKENDS):
+            raise CognizanceError(f"The backends are {', '.join(BACKENDS)}; got {backend!r:.60}.")
+        for option, value in {"prompt": prompt, "backend": backend}.items():
+            if value is None:
+                continue
             if sources.keys() == {"classifier"}:
                 raise CognizanceError(
-                    "A prompt is for an encoder, and not for a classifier. Leave it out, or name "
-                    "an encoder too."
+                    f"A {option} is for an encoder, and not for a classifier. Leave it out, or "
+                    "name an encoder too."
                 )
-            encoder = sources.get("encoder", NetworkRecord(DEFAULT_ENCODERS["texts"]))
-            sources["encoder"] = replace(encoder, prompt=prompt)
+            encoder = sources.get("encoder", _DEFAULT)
+            sources["encoder"] = replace(encoder, **{option: value})
         return cls(sources) if sources else None
 
     def moved(self, **names: Any) -> Self:
@@ -142,7 +153,10 @@ class Encoder:
         return replace(result, raw=RawInput(items, record))
 
     def _completed(self, kind: Kind) -> Self:
-        sources = self.sources or {"encoder": NetworkRecord(DEFAULT_ENCODERS[kind])}
+        sources = {
+            role: replace(source, name=source.name or DEFAULT_ENCODERS[kind])
+            for role, source in (self.sources or {"encoder": _DEFAULT}).items()
+        }
         networks = {role: _open(kind, role, source) for role, source in sources.items()}
         record = type(self)({r: sources[r].measured(networks[r]) for r in sources}, kind)
         vars(record)["_networks"] = networks
@@ -159,8 +173,16 @@ class Encoder:
     def _require_same(self, kind: Kind, other: "Encoder | None") -> None:
         def same(ours: NetworkRecord, theirs: NetworkRecord) -> bool:
             if self.kind:
-                return ours.gives(theirs.probe)
-            return ours.name == theirs.name and ours.prompt in (None, theirs.prompt)
+                return (
+                    ours.gives(theirs.probe)
+                    and ours.preprocessing == theirs.preprocessing
+                    and (ours.prompt or "") == (theirs.prompt or "")
+                )
+            return (
+                (ours.name or DEFAULT_ENCODERS[kind]) == theirs.name
+                and ours.prompt in (None, theirs.prompt)
+                and ours.backend in (None, theirs.backend)
+            )
 
         if other is not self and (
             other is None
@@ -172,6 +194,19 @@ class Encoder:
                 f"These {kind} were encoded by another model than this recognizer's. "
                 "Pass the originals."
             )
+
+    def graph(self) -> Any:
+        """The text encoder as an `onnx.ModelProto`, or `None` unless ONNX Runtime runs it.
+
+        It takes `input_ids` and `attention_mask`, int64 of shape (rows, tokens) with any padding
+        at the end, and gives `embeddings`. Pooling and quantisation are part of it, so these are
+        the embeddings that were calibrated. The ids come from the model's `tokenizer.json`, for
+        the prompt and the text together, cut to `most_tokens`; static embeddings take no special
+        tokens. It uses operators of ONNX Runtime's own domain, and the opset of the model's file.
+        """
+        if [each.backend for each in self.sources.values()] not in (["onnx"], ["onnx-int8"]):
+            return None
+        return self._networks["encoder"].graph()
 
     def with_rounding_noise(self, rows: Dataset) -> Dataset:
         """The rows as encoding them in another batch might have rounded them."""
@@ -187,7 +222,8 @@ class Encoder:
 
     def describe(self) -> dict[str, Any]:
         return {
-            role: {"name": each.name, "revision": each.revision, **(each.preprocessing or {})}
+            role: {"name": each.name, "revision": each.revision, "backend": each.backend}
+            | (each.preprocessing or {})
             | ({"prompt": each.prompt} if each.prompt else {})
             for role, each in self.sources.items()
         }
@@ -211,5 +247,7 @@ def on_its_own(rows: Dataset, row: int) -> Dataset:
 def _open(kind: Kind, role: str, source: NetworkRecord) -> Network:
     if source.prompt is not None and kind != "texts":
         raise CognizanceError(f"A prompt goes with texts, and not with {kind}. Leave it out.")
-    network = open_network(kind, role, source.name, source.revision)
+    if kind != "texts" and source.backend in ("onnx", "onnx-int8"):
+        raise CognizanceError(f"The backend {source.backend} reads only texts. Leave it out.")
+    network = open_network(kind, role, source.name, source.revision, source.backend)
     return network if source.prompt is None else network.prompted(source.prompt)

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from cognizance.encoders.extras import needing
-from cognizance.encoders.network import Network, cause_of
+from cognizance.encoders.network import Network, Unsupported, cause_of
 from cognizance.encoders.raw import Kind
 from cognizance.encoders.turns import FairLock
 from cognizance.errors import CognizanceError
@@ -22,6 +23,8 @@ _NETWORKS = {
     ("images", "encoder"): ("images", "vision", "ImageEncoder"),
     ("images", "classifier"): ("images", "vision", "ImageClassifier"),
 }
+BACKENDS = ("onnx-int8", "onnx", "torch")
+_ONNX_EXTRA = ("onnx", "onnxruntime")
 _DATA_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.codes", "*.jinja", "*.spm"]
 _BUILT_IN = (None, True, False, "eager", "sdpa")
 _OPENING = FairLock()
@@ -29,16 +32,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_OPENING.reset)
 
 
-def open_network(kind: Kind, role: str, name: str, revision: str | None) -> Network:
-    extra, module, class_name = _NETWORKS[kind, role]
-    with _OPENING, needing(extra):
-        network_type = getattr(import_module(f"cognizance.encoders.{module}"), class_name)
+def open_network(
+    kind: Kind, role: str, name: str, revision: str | None, backend: str | None
+) -> Network:
+    """Without a `backend`, ONNX Runtime is taken where it is installed and can run the model."""
+    with _OPENING:
         try:
-            with _quietly():
-                folder, revision = _fetched(name, revision)
-                stamp = tuple((str(file), file.stat().st_mtime_ns) for file in _files(folder))
-                return _opened(network_type, folder, revision, stamp)
-        except ModuleNotFoundError:
+            if (kind, role) != ("texts", "encoder") or backend == "torch":
+                return _on_torch(kind, role, name, revision)
+            has_torch = find_spec("sentence_transformers") is not None
+            if backend is None and has_torch and not all(map(find_spec, _ONNX_EXTRA)):
+                return _on_torch(kind, role, name, revision)
+            try:
+                return _on_onnx(name, revision, backend)
+            except Unsupported as error:
+                if backend is None and has_torch:
+                    return _on_torch(kind, role, name, revision)
+                way_out = "Leave the backend out" if has_torch else "Install the text extra"
+                raise ValueError(f"{error}. {way_out} to run it on PyTorch") from error
+        except CognizanceError:
             raise
         except Exception as error:  # the hub, the tokenizer and each architecture have their own
             raise CognizanceError(
@@ -46,14 +58,43 @@ def open_network(kind: Kind, role: str, name: str, revision: str | None) -> Netw
             ) from error
 
 
-def _fetched(name: str, revision: str | None) -> tuple[Path, str | None]:
+def _on_torch(kind: Kind, role: str, name: str, revision: str | None) -> Network:
+    extra, module, class_name = _NETWORKS[kind, role]
+    with needing(extra):
+        network_type = getattr(import_module(f"cognizance.encoders.{module}"), class_name)
+        with _quietly():
+            folder, revision = _fetched(name, revision, _DATA_FILES)
+            _refuse_code(folder)
+            return _opened(network_type, folder, revision, _stamp(folder))
+
+
+def _on_onnx(name: str, revision: str | None, backend: str | None) -> Network:
+    with needing("onnx"):
+        from cognizance.encoders.onnx.layout import SETTINGS_FILES, Layout
+        from cognizance.encoders.onnx.text import OnnxEncoder
+
+        folder, revision = _fetched(name, revision, SETTINGS_FILES)
+        _modules_of(folder)
+        layout = Layout(folder)
+        for patterns in layout.wanted_files():
+            _fetched(name, revision, [*SETTINGS_FILES, *patterns])
+            if layout.network_file():
+                break
+        # On other architectures, nobody has measured what 8 bits cost.
+        backend = backend or ("onnx-int8" if layout.is_bert else "onnx")
+        return _opened(OnnxEncoder, folder, revision, _stamp(folder), backend)
+
+
+def _fetched(name: str, revision: str | None, patterns: list[str]) -> tuple[Path, str | None]:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if Path(name).is_absolute() and Path(name).is_dir():
         return Path(name), None
     try:
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=_DATA_FILES))
+        with disable_progress_bars():
+            folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except HFValidationError as error:
         raise ValueError("there is no such folder, and it is no Hugging Face name") from error
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
@@ -68,17 +109,21 @@ def _files(folder: Path) -> list[Path]:
     return sorted(file for file in [*folder.glob("*"), *folder.glob("*/*")] if file.is_file())
 
 
+def _stamp(folder: Path) -> Any:
+    return tuple((str(file), file.stat().st_mtime_ns) for file in _files(folder))
+
+
 @lru_cache(maxsize=4)
-def _opened(network_type: Any, folder: Path, revision: str | None, stamp: Any) -> Network:
+def _opened(kind: Any, folder: Path, revision: str | None, stamp: Any, *settings: str) -> Network:
     """`stamp` keeps a folder that was saved again from being served out of the cache."""
-    _refuse_code(folder)
-    network: Network = network_type(str(folder))
+    network: Network = kind(str(folder), *settings)
     network.revision = revision
     network.try_out()
     return network
 
 
-def _refuse_code(folder: Path) -> None:
+def _modules_of(folder: Path) -> list[Any]:
+    """The Sentence Transformers modules that a folder lists, if all are that library's own."""
     listing = folder / "modules.json"
     modules = json.loads(listing.read_bytes()) if listing.is_file() else []
     for module in modules:
@@ -87,7 +132,11 @@ def _refuse_code(folder: Path) -> None:
             raise ValueError(f"its module {module['type']} is code of its own, which is never run")
         if path.is_absolute() or ".." in path.parts:
             raise ValueError(f"its module at {path} lies outside its folder")
-    for place in [folder, *(folder / module["path"] for module in modules)]:
+    return list(modules)
+
+
+def _refuse_code(folder: Path) -> None:
+    for place in [folder, *(folder / module["path"] for module in _modules_of(folder))]:
         for pickled in place.rglob("pytorch_model.bin") if place != folder else ():
             if not pickled.with_name("model.safetensors").is_file():
                 raise ValueError(f"{pickled} is a pickle; save the model as safetensors")

@@ -1,6 +1,7 @@
 """What all networks share, whatever runs them: batches in, one row per item out."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,9 +18,15 @@ from cognizance.encoders.turns import TURN
 
 SAME = 1e-3
 """Other hardware moves a float32 probe by about 1e-6 of its length; a little training, by more."""
+LEAST_ROUNDING = 2e-6
+"""The share of its length by which another batch may move an output that is computed in float32."""
 
 Batches = Iterator[tuple[list[list[int]], list[Any]]]
 """For each batch, the rows that each of its inputs stands for, and the inputs."""
+
+
+class Unsupported(ValueError):
+    """A model that ONNX Runtime cannot be given, though PyTorch may take it."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,9 @@ class Network(ABC):
 
     probes: Sequence[Any]
     preprocessing: dict[str, Any]
+    backend = "torch"
+    tolerance = SAME
+    """How far the probes may move, as a share of their length, while the model stays the same."""
     revision: str | None = None
     prompt: str | None = None
     classes: tuple[str, ...] | None = None
@@ -55,6 +65,10 @@ class Network(ABC):
     @property
     def head(self) -> tuple[Matrix, Vector] | None:
         """The weight and bias of a classifier's last layer."""
+        return None
+
+    def graph(self) -> Any:
+        """An `onnx.ModelProto` from token ids to embeddings, if the network runs as one."""
         return None
 
     def prompted(self, prompt: str) -> Self:
@@ -127,7 +141,8 @@ class Network(ABC):
 
 def distance(found: Matrix, expected: Matrix) -> float:
     """How far two outputs are apart, as a share of the expected one's length."""
-    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+    gap, length = float(np.linalg.norm(found - expected)), float(np.linalg.norm(expected))
+    return gap / length if length else math.inf if gap else 0.0
 
 
 def cause_of(error: Exception) -> str:

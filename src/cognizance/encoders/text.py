@@ -7,8 +7,16 @@ from cognizance.encoders.network import Batches, Network, RowFlags
 from cognizance.encoders.turns import TURN
 from cognizance.encoders.vocabulary import Tokenizer, Tokens, Vocabulary
 
-_TOKENS_IN_BATCH = 1024
-_TOKENS_ON_ACCELERATOR = 16384
+PROBES = (
+    "Could you move $1,250 to my savings account by Friday?",
+    "the quick brown fox jumps",
+    "Où est la gare, s'il vous plaît? 東京 Straße",
+)
+USUAL_TOKENS = 512
+"""For a model that states no limit, such as XLNet. Its memory grows with the length squared."""
+MOST_TOKENS = 1 << 15
+STATIC_TOKENS = 4096
+
 _TEXTS_AT_ONCE = 8192
 _CHARACTERS_IN_TURN = 32768
 _CHARACTERS_PER_TOKEN = 64
@@ -18,30 +26,30 @@ _CHARACTERS_PER_TOKEN = 64
 class TextNetwork(Network):
     """A network that reads up to `most_tokens` tokens of a text. A subclass supplies `forward`."""
 
-    probes = (
-        "Could you move $1,250 to my savings account by Friday?",
-        "the quick brown fox jumps",
-        "Où est la gare, s'il vous plaît? 東京 Straße",
-    )
+    probes: Sequence[Any] = PROBES
     truncates = True
 
-    def __init__(self, tokenizer: Tokenizer, most_tokens: int, *, on_cpu: bool) -> None:
+    def __init__(self, tokenizer: Tokenizer, most_tokens: int, tokens_in_batch: int) -> None:
         self.tokenizer, self.most_tokens = tokenizer, most_tokens
         self.preprocessing = {"most_tokens": most_tokens}
         self._vocabulary = Vocabulary(tokenizer)
-        self._tokens_in_batch = _TOKENS_IN_BATCH if on_cpu else _TOKENS_ON_ACCELERATOR
+        self._tokens_in_batch = tokens_in_batch
 
     def tokens(self, texts: list[str]) -> list[Tokens]:
         """The texts as the model gets them. The caller holds the turn."""
         return self.tokenizer.split(texts)
 
+    def input_of(self, text: str, tokens: Tokens) -> Any:
+        """What `forward` takes for one text."""
+        return text
+
     def batches(self, items: Sequence[Any], flags: RowFlags) -> Batches:
         rows = self._rows_by_text(items, flags)
         texts = list(rows)
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            part, lengths = texts[start : start + _TEXTS_AT_ONCE], {}
+            part, lengths, inputs = texts[start : start + _TEXTS_AT_ONCE], {}, {}
             for text, tokens in zip(part, self._tokens_in_turns(part), strict=True):
-                lengths[text] = max(tokens.length, 1)
+                lengths[text], inputs[text] = max(tokens.length, 1), self.input_of(text, tokens)
                 if tokens.truncated:
                     flags.truncated[rows[text]] = True
                 if not self._vocabulary.reads(tokens):
@@ -51,7 +59,7 @@ class TextNetwork(Network):
             while part:
                 batch = part[-max(self._tokens_in_batch // lengths[part[-1]], 1) :]
                 del part[-len(batch) :]
-                yield [rows[text] for text in batch], batch
+                yield [rows[text] for text in batch], [inputs[text] for text in batch]
 
     def _rows_by_text(self, items: Sequence[Any], flags: RowFlags) -> dict[str, list[int]]:
         rows: dict[str, list[int]] = {}

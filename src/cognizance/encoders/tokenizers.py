@@ -32,25 +32,34 @@ class TransformersTokenizer:
 class BareTokenizer:
     """A `tokenizers.Tokenizer`, which cuts texts as it is set up to."""
 
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, *, add_special_tokens: bool = False) -> None:
+        self._tokenizer, self._marks = tokenizer, add_special_tokens
         self.size: int = tokenizer.get_vocab_size()
-        unknown = getattr(tokenizer.model, "unk_token", None) or "[UNK]"
-        self.unknown: int | None = tokenizer.token_to_id(unknown)
-        self.special = set() if self.unknown is None else {self.unknown}
+        self.unknown = unknown_token(tokenizer)
+        added = tokenizer.get_added_tokens_decoder()
+        self.special = {token for token, each in added.items() if each.special}
+        self.special |= set() if self.unknown is None else {self.unknown}
         self.keeps_end: bool = (tokenizer.truncation or {}).get("direction") == "left"
 
     def split(self, texts: list[str]) -> list[Tokens]:
-        found = self._tokenizer.encode_batch(texts, add_special_tokens=False)
-        return [
-            Tokens(each.ids, _covered(text, each), len(each), True)
-            if each.overflowing
-            else Tokens(each.ids, text, len(each), False)
-            for text, each in zip(texts, found, strict=True)
-        ]
+        if len(texts) == 1:  # waking the library's threads takes longer than one text
+            found = [self._tokenizer.encode(texts[0], add_special_tokens=self._marks)]
+        else:
+            found = self._tokenizer.encode_batch(texts, add_special_tokens=self._marks)
+        result = []
+        for text, each in zip(texts, found, strict=True):
+            ids, cut = each.ids, bool(each.overflowing)
+            result.append(Tokens(ids, _covered(text, each) if cut else text, len(ids), cut, ids))
+        return result
 
     def spellings(self, ids: Sequence[int]) -> list[str]:
         return list(self._tokenizer.decode_batch([[token] for token in ids]))
+
+
+def unknown_token(tokenizer: Any) -> int | None:
+    """The id that a `tokenizers.Tokenizer` gives to what its vocabulary lacks."""
+    names = filter(None, [getattr(tokenizer.model, "unk_token", None), "[UNK]", "<unk>"])
+    return next((id_ for id_ in map(tokenizer.token_to_id, names) if id_ is not None), None)
 
 
 def _covered(text: str, encoding: Any) -> str:

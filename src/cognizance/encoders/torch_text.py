@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from transformers.tokenization_utils_base import LARGE_INTEGER
 
 from cognizance.arrays import Matrix
-from cognizance.encoders.text import TextNetwork
+from cognizance.encoders.text import MOST_TOKENS, STATIC_TOKENS, USUAL_TOKENS, TextNetwork
 from cognizance.encoders.tokenizers import BareTokenizer, TransformersTokenizer
 from cognizance.encoders.torch_models import (
     SAFELY,
@@ -22,10 +22,8 @@ from cognizance.encoders.torch_models import (
 )
 from cognizance.encoders.vocabulary import Tokenizer, Tokens
 
-_USUAL_TOKENS = 512
-"""For a model that states no limit, such as XLNet. Its memory grows with the length squared."""
-_MOST_TOKENS = 1 << 15
-_STATIC_TOKENS = 4096
+_TOKENS_IN_BATCH = 1024
+_TOKENS_ON_ACCELERATOR = 16384
 
 
 class TextEncoder(TextNetwork):
@@ -41,14 +39,14 @@ class TextEncoder(TextNetwork):
         tokenizer: Tokenizer
         self._is_static = not callable(own)
         if self._is_static:  # Model2Vec and its like
-            most, tokenizer = _STATIC_TOKENS, BareTokenizer(own)
+            most, tokenizer = STATIC_TOKENS, BareTokenizer(own)
         else:
             stated = self.model.max_seq_length or LARGE_INTEGER
             limits = [stated, *(_positions(model) for model, _ in parts)]
-            most = min(*limits, _MOST_TOKENS) if min(limits) < LARGE_INTEGER else _USUAL_TOKENS
+            most = min(*limits, MOST_TOKENS) if min(limits) < LARGE_INTEGER else USUAL_TOKENS
             self.model.max_seq_length, tokenizer = most, TransformersTokenizer(own, most)
             own.pad_token = own.pad_token or own.eos_token  # GPT-2 has none; padding is masked
-        super().__init__(tokenizer, most, on_cpu=self.model.device.type == "cpu")
+        super().__init__(tokenizer, most, _tokens_in_batch(self.model))
         for model, place in parts:
             # Sentence Transformers does not pass on which weights were missing. In the file's own
             # number type, a second load only maps them.
@@ -86,17 +84,21 @@ class TextClassifier(TextNetwork, Classifier):
         self.load(AutoModelForSequenceClassification, folder)
         self._own = AutoTokenizer.from_pretrained(folder, **SAFELY)
         most = int(self._own.model_max_length)
-        positions = getattr(self.model.config, "max_position_embeddings", _USUAL_TOKENS)
+        positions = getattr(self.model.config, "max_position_embeddings", USUAL_TOKENS)
         if positions < 0:  # XLNet's way to say that it has no limit
-            most = most if most < LARGE_INTEGER else _USUAL_TOKENS
+            most = most if most < LARGE_INTEGER else USUAL_TOKENS
         elif most > min(positions, _positions(self.model.base_model)):
             most = positions - 2  # RoBERTa's kind counts from 2
         tokenizer = TransformersTokenizer(self._own, most)
-        super().__init__(tokenizer, most, on_cpu=self.model.device.type == "cpu")
+        super().__init__(tokenizer, most, _tokens_in_batch(self.model))
 
     def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
         settings = {"truncation": True, "max_length": self.most_tokens, "return_tensors": "pt"}
         return self.classify(self._own(inputs, padding=len(inputs) > 1, **settings))
+
+
+def _tokens_in_batch(model: Any) -> int:
+    return _TOKENS_IN_BATCH if model.device.type == "cpu" else _TOKENS_ON_ACCELERATOR
 
 
 def _positions(model: Any) -> int:

@@ -40,6 +40,8 @@ class Tokens(NamedTuple):
     length: int
     """The number of tokens that the model runs on."""
     truncated: bool
+    fed: Sequence[int] = ()
+    """All the tokens that the model runs on, for a network that takes them in place of the text."""
 
 
 class Tokenizer(Protocol):
