@@ -44,5 +44,9 @@ class OptionError(CognizanceError):
         return self.worded(lambda name, value: f"{name}={'' if value is None else repr(value)}")
 
 
+class EncoderUnavailable(CognizanceError):
+    """An embeddings endpoint did not do its work, through no fault of the rows."""
+
+
 class CognizanceWarning(UserWarning):
     """The call succeeded, but its result is less useful than the caller may think."""

@@ -2,6 +2,7 @@ import base64
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -116,3 +117,27 @@ def test_an_unreadable_file_does_not_lose_the_rest(tmp_path, tiny_vit, swatches,
     assert "broken.png is not in one of the formats" in decisions.problem[21]
     with pytest.raises(CognizanceError, match=r"In row 21, .*broken\.png"):
         recognizer.decide(images=folder)
+
+
+def test_workers_give_a_folder_of_images_the_same_file(tiny_vit, swatches, tmp_path, monkeypatch):
+    from typer.testing import CliRunner
+
+    from cognizance.cli import app
+
+    monkeypatch.chdir(tmp_path)
+    images, labels = swatches(70)
+    Recognizer(classifier=tiny_vit).calibrate(images=images).save("m.cog")
+    for at, (image, label) in enumerate(zip(images, labels, strict=True)):
+        (tmp_path / "photos" / label).mkdir(parents=True, exist_ok=True)
+        image.save(f"photos/{label}/{at}.png")
+    (tmp_path / "photos/red/cut.png").write_bytes(b"\x89PNG")
+    (tmp_path / "photos/notes.csv").write_text("a,b\n1,2\n")
+    for options in ("-o here.csv", "-o workers.csv --workers 2"):
+        result = CliRunner().invoke(app, f"decide m.cog photos {options}")
+        assert result.exit_code == 3, result.output
+    here, there = (pd.read_csv(f"{name}.csv") for name in ("here", "workers"))
+    assert len(here) == 71
+    here["problem"], there["problem"] = here["problem"].notna(), there["problem"].notna()
+    exact = ["id", "known", "label", "best_guess", "problem"]
+    assert here[exact].equals(there[exact])
+    assert list(here) == list(there)

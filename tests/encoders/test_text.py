@@ -29,12 +29,14 @@ def intents(queries):
     return made(queries)
 
 
-def test_embeddings_are_the_encoders_own(intents):
+@pytest.mark.parametrize("backend", ["torch", "onnx"])
+def test_embeddings_are_the_encoders_own(backend):
     from sentence_transformers import SentenceTransformer
 
     texts = ["hi", "a far longer text " * 200, "hi", "https://example.invalid/cat.jpg", "Straße"]
     own = SentenceTransformer(MINILM).encode(texts)
-    assert intents.encode(texts=texts)["texts"].embeddings == pytest.approx(own, abs=1e-6)
+    ours = Recognizer(backend=backend).encode(texts=texts)["texts"].embeddings
+    assert ours == pytest.approx(own, abs=1e-6)
 
 
 def test_a_saved_model_answers_from_text(intents, queries, tmp_path):
@@ -48,20 +50,21 @@ def test_a_saved_model_answers_from_text(intents, queries, tmp_path):
     assert (record["name"], len(record["revision"]), record["most_tokens"]) == (MINILM, 40, 256)
 
 
-def test_loading_imports_no_torch_and_a_missing_extra_is_named(intents, tmp_path):
-    intents.save(tmp_path / "intents.cog")
+@pytest.mark.parametrize(("backend", "extra"), [("torch", "text"), ("onnx-int8", "onnx")])
+def test_loading_imports_no_backend_and_a_missing_extra_is_named(queries, tmp_path, backend, extra):
+    made(queries, backend=backend).save(tmp_path / "intents.cog")
     script = """
 import sys, cognizance
 recognizer = cognizance.load("intents.cog")
 recognizer.describe()
-assert "torch" not in sys.modules
-sys.modules["torch"] = sys.modules["transformers"] = None
+assert not {"torch", "onnxruntime"} & sys.modules.keys()
+sys.modules["torch"] = sys.modules["transformers"] = sys.modules["onnxruntime"] = None
 recognizer.decide(texts="hello")
 """
     run = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
-    assert run.stderr.strip().endswith('pip install ".[text]"')
+    assert run.stderr.strip().endswith(f'pip install ".[{extra}]"')
 
 
 def test_a_missing_text_is_invalid(intents):
@@ -184,8 +187,9 @@ def test_a_models_own_code_is_never_run(tiny_bert, tmp_path, role, settings):
     (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     config = folder / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | settings))
+    backend = "torch" if role == "encoder" else None
     with pytest.raises(CognizanceError, match="code"):
-        Recognizer(**{role: folder}).encode(texts="hello")
+        Recognizer(**{role: folder}, backend=backend).encode(texts="hello")
     assert not (tmp_path / "ran").exists()
 
 

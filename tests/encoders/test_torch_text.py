@@ -58,6 +58,7 @@ def saved(folder, family, kind, **settings):
 
 
 def encoded(texts, **settings):
+    settings |= {"backend": "torch"} if "encoder" in settings else {}
     return Recognizer(**settings).encode(texts=texts)["texts"]
 
 
@@ -244,6 +245,7 @@ def test_a_prompt_is_applied_and_recorded(tmp_path, queries):
     name, lines = "intfloat/e5-small-v2", [f'"{t}",{y}' for t, y in zip(*queries, strict=True)]
     (table := tmp_path / "queries.csv").write_text("\n".join(["text,label", *lines]))
     options = ["--text-column", "text", "--encoder", name, "--prompt", "query: "]
+    options += ["--backend", "torch"]
     result = CliRunner().invoke(app, ["fit", str(table), *options, "-o", str(tmp_path / "m.cog")])
     assert result.exit_code == 0, result.output
     recognizer = load(tmp_path / "m.cog")
@@ -252,7 +254,7 @@ def test_a_prompt_is_applied_and_recorded(tmp_path, queries):
     own = SentenceTransformer(name).encode("query: wake me up")
     assert rows.embeddings[0] == pytest.approx(own, abs=1e-5)
     assert rows.scored.tolist() == [True, False]
-    for other in (recognizer, Recognizer(encoder=name, prompt="query: ")):
+    for other in (recognizer, Recognizer(encoder=name, prompt="query: ", backend="torch")):
         with pytest.raises(CognizanceError, match="another model"):
             other.encode(texts=encoded("wake me up", encoder=name))
 

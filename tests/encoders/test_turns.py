@@ -34,8 +34,12 @@ def test_the_lock_goes_to_threads_in_the_order_that_they_asked():
 
 
 @pytest.mark.parametrize("step", ["tokens", "forward"])
-def test_a_short_call_waits_for_one_batch_of_a_long_call(tiny_bert, monkeypatch, step):
-    network = open_network("texts", "encoder", str(tiny_bert()), None)
+@pytest.mark.parametrize("backend", ["torch", "onnx-int8"])
+def test_a_short_call_waits_for_one_batch_of_a_long_call(tiny_bert, monkeypatch, step, backend):
+    monkeypatch.setenv("COGNIZANCE_THREADS", "1")
+    network = open_network("texts", "encoder", str(tiny_bert()), None, backend)
+    one = network.input_of("wake me", *network.tokens(["wake me"]))
+    waiting = [one] if step == "forward" else ["wake me"]
     calls, short, own = [], [], getattr(network, step)
 
     def watched(texts):
@@ -43,20 +47,21 @@ def test_a_short_call_waits_for_one_batch_of_a_long_call(tiny_bert, monkeypatch,
         if len(calls) == 1:
             short.append(pool.submit(network.encode, ["wake me"]))
             until_queued(TURN, 2)
-        elif ["wake me"] not in calls:
+        elif waiting not in calls:
             until_queued(TURN, 2)
         return own(texts)
 
     monkeypatch.setattr(network, step, watched)
     with ThreadPoolExecutor(1) as pool:
-        network.encode([f"{at} " + "will it rain " * 150 for at in range(300)])
+        network.encode([f"{at} " + "will it rain " * 150 for at in range(1500)])
         short[0].result()
-    assert calls.index(["wake me"]) <= 3 < len(calls) - 4
+    assert calls.index(waiting) <= 3 < len(calls) - 4
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_process_forked_while_another_thread_encodes_can_encode(tiny_bert, queries):
-    recognizer = Recognizer(encoder=tiny_bert())
+@pytest.mark.parametrize("backend", ["torch", "onnx-int8"])
+def test_a_process_forked_while_another_thread_encodes_can_encode(tiny_bert, queries, backend):
+    recognizer = Recognizer(encoder=tiny_bert(), backend=backend)
     threads, started, stop = torch.get_num_threads(), threading.Event(), threading.Event()
 
     def encode():

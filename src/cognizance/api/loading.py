@@ -1,6 +1,6 @@
 """Opening a model file, and trying the model so that a broken one is refused before it serves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -23,7 +23,7 @@ def load(
     path: PathLike,
     custom: Any = (),
     *,
-    encoder: PathLike | None = None,
+    encoder: PathLike | Callable[[list[Any]], Any] | None = None,
     classifier: PathLike | None = None,
 ) -> Recognizer:
     """Open a saved recognizer. No code from the file is run.
@@ -31,7 +31,8 @@ def load(
     Args:
         path: A file from `Recognizer.save` or `cognizance fit`, of this or any earlier release.
         custom: Your own g function or scorer class, if the recognizer uses one.
-        encoder: Where the encoder is now, if it has moved. It must not have changed.
+        encoder: Where the encoder is now, if it has moved. It must not have changed. Your own
+            function, or an endpoint or its address, has to be passed again before it is used.
         classifier: The same for your Hugging Face classifier.
 
     Example:

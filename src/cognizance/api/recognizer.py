@@ -1,6 +1,7 @@
 """`Recognizer`, as users call it."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self, Unpack, cast
 
@@ -55,7 +56,8 @@ class Recognizer:
         unknown_label: A label that marks unknown rows, such as "oos", beside `None` and NaN.
         sigmoid: Your classifier has one sigmoid for each class, in place of a softmax.
         encoder: The Hugging Face name or the folder of the model that embeds `texts=` or
-            `images=`; by default a small general one.
+            `images=`; by default a small general one. Or your own: a function from a list to rows
+            of numbers, or a `cognizance.encoders.Endpoint`.
         classifier: Likewise your own classifier. It gives the logits and, without `encoder`, the
             embeddings.
         prompt: What the encoder wants in front of every text, such as "query: " for E5; by default
@@ -87,7 +89,7 @@ class Recognizer:
         classes: Any = None,
         unknown_label: Label | None = None,
         sigmoid: bool = False,
-        encoder: PathLike | None = None,
+        encoder: PathLike | Callable[[list[Any]], Any] | None = None,
         classifier: PathLike | None = None,
         prompt: str | None = None,
         backend: str | None = None,

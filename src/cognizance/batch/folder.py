@@ -13,10 +13,11 @@ from typing import Any, Protocol
 
 from cognizance.api import Recognizer
 from cognizance.batch.local import Here, Processes
-from cognizance.batch.planning import form_of, output_name, split
+from cognizance.batch.planning import PART_IMAGES, form_of, output_name, split
 from cognizance.batch.record import Record, digest, fingerprint
 from cognizance.batch.tasks import Job, Result, Task
 from cognizance.encoders.extras import needing
+from cognizance.encoders.folders import image_folder, is_image
 from cognizance.errors import CognizanceError
 from cognizance.files import PathLike, hidden_beside, locked, refuse_overwriting
 from cognizance.tables import ColumnOptions
@@ -25,6 +26,7 @@ from cognizance.tables.suffixes import READ_IN_FOLDERS, format_of, listed
 from cognizance.tables.writing import output_format
 from cognizance.workers import stamp
 from cognizance.workflows.decide import Tally
+from cognizance.workflows.rows import wanted_by
 
 Progress = Callable[[int, int], None]
 
@@ -66,10 +68,28 @@ class _File:
     source: Path
     output: Path
     form: str
-    stamp: tuple[int, ...] = ()
+    images: tuple[Path, ...] = ()
+    """For a folder of images, which gives one output as a file does."""
+    stamp: tuple[Any, ...] = ()
     key: str = ""
     parts: tuple[Path, ...] = ()
     open_tasks: int = 0
+
+    def stamp_now(self) -> tuple[Any, ...]:
+        if self.images:
+            return tuple((ascii(path), stamp(path)) for path in self.images)
+        return stamp(self.source)
+
+    def pieces(self, work: Path) -> list[Task]:
+        """The tasks into which it is cut; none if it is one task."""
+
+        def piece(start: int, stop: int, **rows: Any) -> Task:
+            return Task(self.source, work / f"{self.key}-{start}-{stop}", "parquet", **rows)
+
+        return [
+            piece(at, at + PART_IMAGES, images=self.images[at : at + PART_IMAGES])
+            for at in range(0, len(self.images), PART_IMAGES)
+        ] or [piece(run.start, run.stop, row_groups=run) for run in split(self.source)]
 
 
 def decide_folder(
@@ -85,8 +105,9 @@ def decide_folder(
 ) -> Outcome:
     """Write the decisions on each table below `source` to the same name below `output`.
 
-    `source` and `output` may also be one file each. The work is done in this process, in `workers`
-    others, or on the Dask cluster at `scheduler`. `progress` gets the tasks done, and in all.
+    `source` and `output` may also be one file each, and a folder of images gives one file.
+    The work is done in this process, in `workers` others,
+    or on the Dask cluster at `scheduler`. `progress` gets the tasks done, and in all.
     `settings` are `explain=`, the command line's column options, as in `id_column=`, and those of
     `Recognizer.decide`.
     """
@@ -98,8 +119,9 @@ def decide_folder(
     columns = (columns or ColumnOptions()).taking(settings)
     job, outcome = Job(recognizer, columns, settings), Outcome()
     source, output = Path(source), Path(output)
-    many = source.is_dir()
-    files = _files_in(source, output, outcome) if many else [_one_file(source, output)]
+    images = _images_in(source) if wanted_by(recognizer).raw == "images" else ()
+    many = source.is_dir() and not images
+    files = _files_in(source, output, outcome) if many else [_one_file(source, output, images)]
     output = output.resolve()
     state = output / STATE if many else hidden_beside(output, STATE)
     (state / "work").mkdir(parents=True, exist_ok=True)
@@ -150,15 +172,23 @@ def _files_in(source: Path, output: Path, outcome: Outcome) -> list[_File]:
     return list(files.values())
 
 
-def _one_file(source: Path, output: Path) -> _File:
-    if not source.is_file():
+def _images_in(source: Path) -> tuple[Path, ...]:
+    """Every image of a folder; none of a file, or of a folder that holds only tables."""
+    if source.is_dir() and any(map(is_image, survey(source)[1])):
+        return tuple(image_folder(source.absolute())[0])
+    return ()
+
+
+def _one_file(source: Path, output: Path, images: tuple[Path, ...]) -> _File:
+    if not source.is_file() and not images:
         raise CognizanceError(f"There is no file or folder {source}.")
     refuse_overwriting(output, source)
     if output.is_dir() or not output.parent.is_dir():
         raise CognizanceError(
-            f"The input is a file, so {output} must be one, in a folder that exists."
+            f"The input is {'images' if images else 'a file'}, so {output} must be "
+            f"{'a file' if images else 'one'}, in a folder that exists."
         )
-    return _File(source.name, source.absolute(), output.resolve(), output_format(output))
+    return _File(source.name, source.absolute(), output.resolve(), output_format(output), images)
 
 
 def _refuse_foreign(files: list[_File], record: Record) -> None:
@@ -180,17 +210,14 @@ class _Run:
     def plan(self, files: list[_File], job_key: str) -> list[Task]:
         tasks = []
         for file in files:
-            file.stamp = stamp(file.source)
+            file.stamp = file.stamp_now()
             file.key = digest(job_key, file.name, file.stamp)
             if (
                 summary := self._record.finished(output_name(file.name), file.key, file.output)
             ) is not None:
                 self._outcome.skipped[file.name] = summary
                 continue
-            pieces = [
-                Task(file.source, self._work / f"{file.key}-{run.start}-{run.stop}", "parquet", run)
-                for run in split(file.source)
-            ]
+            pieces = file.pieces(self._work)
             file.parts = tuple(piece.staged for piece in pieces)
             left = [piece for piece in pieces if not piece.staged.exists()] or [self._last(file)]
             file.open_tasks, self._files[file.source] = len(left), file
@@ -209,7 +236,7 @@ class _Run:
             file.open_tasks -= 1
             if isinstance(result, CognizanceError):
                 self._outcome.errors.setdefault(file.name, result)
-            elif task.row_groups is None:
+            elif task.row_groups is None and not task.images:
                 self._publish(file, task.staged, result)
             elif not file.open_tasks and file.name not in self._outcome.errors:
                 runner.submit(self._last(file))
@@ -228,7 +255,7 @@ class _Run:
         return Task(file.source, self._work / file.key, file.form, parts=file.parts)
 
     def _publish(self, file: _File, staged: Path, summary: Tally) -> None:
-        if stamp(file.source) != file.stamp:
+        if file.stamp_now() != file.stamp:
             self._outcome.errors[file.name] = CognizanceError(
                 "It changed while it was being read. Run again."
             )

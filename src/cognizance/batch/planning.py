@@ -14,6 +14,7 @@ from cognizance.tables.suffixes import WRITTEN, format_of, is_gzipped
 
 PART_ROWS = 100_000
 PART_BYTES = 64 << 20
+PART_IMAGES = 32
 
 
 _OUTPUT_COLUMNS = {field.name for kind in (Decisions, Explanations) for field in fields(kind)}

@@ -12,7 +12,10 @@ from cognizance.api import Recognizer
 from cognizance.errors import CognizanceError
 from cognizance.files import atomic
 from cognizance.tables import ColumnOptions, table_writer
-from cognizance.workflows.decide import Tally, decide_file
+from cognizance.tables.chunks import Decoder
+from cognizance.tables.formats import images
+from cognizance.workflows.decide import Tally, decide_chunk, decide_file
+from cognizance.workflows.rows import wanted_by
 
 Result: TypeAlias = Tally | CognizanceError
 """A task's counts, or why it failed."""
@@ -31,7 +34,8 @@ class Job:
 class Task:
     """Write the decisions on `source` to `staged`, a file that no reader of the output sees.
 
-    With `row_groups`, only those are decided. With `parts`, finished pieces are joined instead.
+    With `row_groups` or `images`, only those are decided. With `parts`, finished pieces are joined
+    instead.
     """
 
     source: Path
@@ -39,12 +43,15 @@ class Task:
     form: str
     row_groups: range | None = None
     parts: tuple[Path, ...] = ()
+    images: tuple[Path, ...] = ()
 
 
 def perform(job: Job, task: Task) -> Result:
     try:
         if task.parts:
             return _join(task)
+        if task.images:
+            return _decide_images(job, task)
         form = task.form.removesuffix(".gz")
         plain = task.staged if form == task.form else task.staged.with_suffix(".plain")
         summary = decide_file(
@@ -65,6 +72,15 @@ def perform(job: Job, task: Task) -> Result:
         return cause if isinstance(cause, CognizanceError) else error
     except Exception as error:  # one file's fault must not stop the others
         return CognizanceError(f"{type(error).__name__}: {error}")
+
+
+def _decide_images(job: Job, task: Task) -> Tally:
+    summary, decoder = Tally(), Decoder(wanted_by(job.recognizer), job.columns)
+    with table_writer(task.staged, task.form) as write:
+        for chunk in images.read(task.source, decoder, task.images):
+            write(decisions := decide_chunk(job.recognizer, chunk, **job.settings))
+            summary += Tally.of(decisions)
+    return summary
 
 
 def _join(task: Task) -> Tally:

@@ -65,9 +65,13 @@ def command(
     encoder: Annotated[
         str | None,
         options.network(
-            "The Hugging Face model, or its folder, that embeds texts or images.",
+            "The Hugging Face model, or its folder, that embeds texts or images; or a URL.",
             "all-MiniLM-L6-v2, dinov2-small",
         ),
+    ] = None,
+    endpoint_model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The model, if --encoder is an OpenAI-compatible API."),
     ] = None,
     classifier: Annotated[
         str | None, options.network("Your own Hugging Face classifier, likewise.", "one is trained")
@@ -99,6 +103,7 @@ def command(
 
     By default it promises at most 5% false rejections, with 90% confidence.
     """
+    from cognizance.encoders import Endpoint
     from cognizance.files import check_output
     from cognizance.scorers import Cognizance
     from cognizance.workflows.fit import fit_tables
@@ -111,6 +116,8 @@ def command(
     settings["classes"] = classes and [name.strip() for name in classes.split(",")]
     settings |= {"unknown_label": unknown_label, "sigmoid": sigmoid}
     settings |= {"encoder": encoder, "classifier": classifier, "prompt": prompt, "backend": backend}
+    if endpoint_model is not None:
+        settings["encoder"] = Endpoint(encoder or "", endpoint_model)
     with progress_bar("Fitting"):
         recognizer, accounts = fit_tables(train, calibration, columns, head, **settings)
     recognizer.save(output)

@@ -40,7 +40,8 @@ def check_training_texts(rows: Dataset) -> None:
 def warn_if_truncated(rows: Dataset, purpose: str) -> None:
     """Warn with the number of texts that were cut. `purpose` says what the rows are for."""
     if rows.raw is not None and rows.truncated is not None and rows.truncated.any():
-        most = min(each.preprocessing["most_tokens"] for each in rows.raw.encoder.sources.values())
+        stated = (each.preprocessing for each in rows.raw.encoder.sources.values())
+        most = min(each["most_tokens"] for each in stated if "most_tokens" in each)
         warnings.warn(
             f"{rows.truncated.sum():,} of the {len(rows):,} {purpose} texts were cut, since the "
             f"model reads only {most:,} tokens. Shorten them, or use a model that reads more.",

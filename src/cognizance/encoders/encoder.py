@@ -1,7 +1,8 @@
 """The record of which networks turn a recognizer's raw input into numbers."""
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,8 +11,10 @@ import numpy as np
 from cognizance.arrays import Mask, Matrix
 from cognizance.data import Dataset
 from cognizance.data.dataset import RawInput
+from cognizance.encoders.endpoint import URL_VARIABLE, Endpoint, is_url
 from cognizance.encoders.hub import BACKENDS, open_network
 from cognizance.encoders.network import LEAST_ROUNDING, SAME, Network, distance
+from cognizance.encoders.own import OWN_BACKENDS, open_own
 from cognizance.encoders.raw import Kind, items_of
 from cognizance.errors import CognizanceError
 from cognizance.lazy import lazy
@@ -33,6 +36,9 @@ class NetworkRecord:
     front of every text; it is the user's, or else the model's own. `backend` is what runs the
     model, and `None` until first use if the user left that open. `tolerance` is how far other
     hardware may move the probe.
+
+    For the user's own encoder, `name` is that of the function or of the endpoint's model, and
+    `own` is the thing itself, which no model file holds. `address` only reminds the user.
     """
 
     name: str
@@ -43,21 +49,80 @@ class NetworkRecord:
     prompt: str | None = None
     backend: str | None = "torch"
     tolerance: float = SAME
+    address: str | None = None
+    own: Callable[[list[Any]], Any] | None = field(default=None, metadata={"stored": False})
 
     @classmethod
-    def named(cls, name: Any) -> Self:
+    def named(cls, name: Any, role: str) -> Self:
+        if role == "encoder" and isinstance(name, Endpoint):
+            return cls(name.model, backend="endpoint", address=name.address, own=name)
+        if role == "encoder" and callable(name):
+            title = getattr(name, "__qualname__", type(name).__name__)
+            return cls(title, backend="function", own=name)
+        if role == "encoder" and is_url(name):
+            raise CognizanceError(
+                "An address needs the name of a model there. Pass encoder=Endpoint(url, model), "
+                "or --endpoint-model on the command line."
+            )
         if not isinstance(name, str | os.PathLike) or not str(name).strip():
             raise CognizanceError(
                 "An encoder or classifier is given by its Hugging Face name or its folder; got "
-                f"{name!r:.60}. For a model in memory, use cognizance.adapters.torch.extract."
+                f"{name!r:.60}. An encoder may also be a function or an Endpoint. For a classifier "
+                "in memory, use cognizance.adapters.torch.extract."
             )
         path = Path(name).expanduser()
         return cls(str(path.resolve()) if path.is_dir() else str(name), backend=None)
+
+    def moved(self, place: Any, role: str) -> Self:
+        """The same model, as it is now reached. The probes will show whether it is the same."""
+        if self.backend == "endpoint" and is_url(place):
+            place = Endpoint(place, self.name)
+        now = self.named(place, role)
+        if (now.own is not None) != (self.backend in OWN_BACKENDS):
+            made = "a Hugging Face model" if now.own is not None else f"your own {self.backend}"
+            raise CognizanceError(
+                f"This recognizer was made with {made}, {self.name!r}. Pass that."
+            )
+        if now.own is not None:
+            return replace(self, own=now.own)
+        return self if now.name == self.name else replace(self, name=now.name, revision=None)
+
+    def opened(self, kind: Kind, role: str) -> Network:
+        if self.prompt is not None and kind != "texts":
+            raise CognizanceError(f"A prompt goes with texts, and not with {kind}. Leave it out.")
+        if kind != "texts" and self.backend in ("onnx", "onnx-int8"):
+            raise CognizanceError(f"The backend {self.backend} reads only texts. Leave it out.")
+        if self.backend in OWN_BACKENDS:
+            network = open_own(self._passed_again(), self.name, kind)
+        else:
+            network = open_network(kind, role, self.name, self.revision, self.backend)
+        return network if self.prompt is None else network.prompted(self.prompt)
+
+    def _passed_again(self) -> Callable[[list[Any]], Any]:
+        if self.own is not None:
+            return self.own
+        if self.backend == "function":
+            raise CognizanceError(
+                f"This recognizer's encoder is your own {self.name!r}, and a model file holds no "
+                "code. Load it in Python with load(path, encoder=FUNCTION), or pass embeddings."
+            )
+        if url := os.environ.get(URL_VARIABLE, "").strip():
+            return Endpoint(url, self.name)
+        raise CognizanceError(
+            f"This recognizer's encoder is {self.name!r} at {self.address!r}, and an address in a "
+            "model file is never contacted. To send your texts there, pass it again: as "
+            f"load(path, encoder=URL), or in the environment variable {URL_VARIABLE}."
+        )
 
     def measured(self, network: Network) -> Self:
         probe = network.probe()
         singly = np.concatenate([network.probe(slice(at, at + 1)) for at in range(len(probe))])
         rounding = max(distance(singly, probe), LEAST_ROUNDING)
+        if not probe.any() and network.backend in OWN_BACKENDS:
+            raise CognizanceError(
+                f"{self.name!r} gives only zeros for the probes, such as {network.probes[1]!r}, so "
+                "a change to it could not be noticed. Pass its numbers as embeddings=."
+            )
         stated = ("revision", "preprocessing", "prompt", "backend", "tolerance")
         fields = {name: getattr(network, name) for name in stated}
         return replace(self, probe=probe, rounding=rounding, **fields)
@@ -101,7 +166,9 @@ class Encoder:
     @classmethod
     def named(cls, prompt: Any = None, backend: Any = None, **names: Any) -> Self | None:
         sources = {
-            role: NetworkRecord.named(name) for role, name in names.items() if name is not None
+            role: NetworkRecord.named(name, role)
+            for role, name in names.items()
+            if name is not None
         }
         if not isinstance(prompt, str | None):
             raise CognizanceError(f'A prompt is a text, such as "query: "; got {prompt!r:.60}.')
@@ -116,6 +183,8 @@ class Encoder:
                     "name an encoder too."
                 )
             encoder = sources.get("encoder", _DEFAULT)
+            if option == "backend" and encoder.own is not None:
+                raise CognizanceError("Your own encoder needs no backend. Leave it out.")
             sources["encoder"] = replace(encoder, **{option: value})
         return cls(sources) if sources else None
 
@@ -125,8 +194,8 @@ class Encoder:
         for role, name in names.items():
             if name is not None and role not in sources:
                 raise CognizanceError(f"This recognizer was made with no {role}. Leave it out.")
-            if name is not None and (name := NetworkRecord.named(name).name) != sources[role].name:
-                sources[role] = replace(sources[role], name=name, revision=None)
+            if name is not None:
+                sources[role] = sources[role].moved(name, role)
         return replace(self, sources=sources)
 
     def encode(self, kind: Kind, values: Any) -> Dataset:
@@ -157,7 +226,7 @@ class Encoder:
             role: replace(source, name=source.name or DEFAULT_ENCODERS[kind])
             for role, source in (self.sources or {"encoder": _DEFAULT}).items()
         }
-        networks = {role: _open(kind, role, source) for role, source in sources.items()}
+        networks = {role: source.opened(kind, role) for role, source in sources.items()}
         record = type(self)({r: sources[r].measured(networks[r]) for r in sources}, kind)
         vars(record)["_networks"] = networks
         return record
@@ -165,7 +234,7 @@ class Encoder:
     @lazy
     def _networks(self) -> dict[str, Network]:
         assert self.kind is not None
-        networks = {role: _open(self.kind, role, source) for role, source in self.sources.items()}
+        networks = {role: source.opened(self.kind, role) for role, source in self.sources.items()}
         for role, network in networks.items():
             self.sources[role].check(network)
         return networks
@@ -182,6 +251,7 @@ class Encoder:
                 (ours.name or DEFAULT_ENCODERS[kind]) == theirs.name
                 and ours.prompt in (None, theirs.prompt)
                 and ours.backend in (None, theirs.backend)
+                and ours.own == theirs.own
             )
 
         if other is not self and (
@@ -224,13 +294,14 @@ class Encoder:
         return {
             role: {"name": each.name, "revision": each.revision, "backend": each.backend}
             | (each.preprocessing or {})
+            | ({"address": each.address} if each.address else {})
             | ({"prompt": each.prompt} if each.prompt else {})
             for role, each in self.sources.items()
         }
 
 
 def _either(first: Mask | None, second: Mask | None) -> Mask | None:
-    return None if first is None or second is None else first | second
+    return second if first is None else first if second is None else first | second
 
 
 def on_its_own(rows: Dataset, row: int) -> Dataset:
@@ -242,12 +313,3 @@ def on_its_own(rows: Dataset, row: int) -> Dataset:
     if again.problems:  # the file has gone since it was encoded
         return one
     return replace(one, arrays={name: again.arrays[name] for name in one.arrays})
-
-
-def _open(kind: Kind, role: str, source: NetworkRecord) -> Network:
-    if source.prompt is not None and kind != "texts":
-        raise CognizanceError(f"A prompt goes with texts, and not with {kind}. Leave it out.")
-    if kind != "texts" and source.backend in ("onnx", "onnx-int8"):
-        raise CognizanceError(f"The backend {source.backend} reads only texts. Leave it out.")
-    network = open_network(kind, role, source.name, source.revision, source.backend)
-    return network if source.prompt is None else network.prompted(source.prompt)

@@ -4,6 +4,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from cognizance.data.dataset import Problems
 from cognizance.data.head import read_head
 from cognizance.data.score_kinds import ScoreKind
 from cognizance.encoders.turns import TURN
+from cognizance.errors import EncoderUnavailable
 
 SAME = 1e-3
 """Other hardware moves a float32 probe by about 1e-6 of its length; a little training, by more."""
@@ -46,11 +48,14 @@ class Network(ABC):
     backend = "torch"
     tolerance = SAME
     """How far the probes may move, as a share of their length, while the model stays the same."""
+    steadiness = SAME
+    """Likewise, from one call to the next."""
     revision: str | None = None
     prompt: str | None = None
     classes: tuple[str, ...] | None = None
     score_kind: ScoreKind = "raw"
     truncates = False
+    turn: AbstractContextManager[Any] = TURN
     _widths: list[int]
     _takes_batches = True
 
@@ -84,10 +89,12 @@ class Network(ABC):
         if not np.isfinite(alone).all():
             raise ValueError("it gives no finite numbers")
         try:
-            self._takes_batches = distance(self.probe()[1:2], alone) <= SAME
+            self._takes_batches = distance(self.probe()[1:2], alone) <= self.steadiness
+        except EncoderUnavailable:
+            raise
         except Exception:  # such as for want of a padding token, or for images of two sizes
             self._takes_batches = False
-        if not self._takes_batches and distance(self.probe()[1:2], alone) > SAME:
+        if not self._takes_batches and distance(self.probe()[1:2], alone) > self.steadiness:
             raise ValueError("it gives other numbers each time that it sees the same input")
 
     def probe(self, chosen: slice = slice(None)) -> Matrix:
@@ -118,6 +125,8 @@ class Network(ABC):
     ) -> None:
         try:
             results = self._run(inputs)
+        except EncoderUnavailable:
+            raise
         except Exception as error:  # each architecture has its own ways to fail
             if len(inputs) == 1:
                 self.probe()  # If this fails too, the fault is the machine's and not the row's.
@@ -135,7 +144,7 @@ class Network(ABC):
         if len(inputs) > 1 and not self._takes_batches:
             singly = [self._run([one]) for one in inputs]
             return [np.concatenate(parts) for parts in zip(*singly, strict=True)]
-        with TURN:
+        with self.turn:
             return self.forward(inputs)
 
 

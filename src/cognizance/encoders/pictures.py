@@ -1,15 +1,19 @@
 """One image, however it is stored, as the upright RGB picture that a viewer shows."""
 
 import io
+import math
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cognizance.data.dataset import Problems
 from cognizance.data.numbers import is_missing
 from cognizance.encoders.extras import needing
 from cognizance.encoders.folders import FORMATS, shown
+from cognizance.encoders.network import Batches
 from cognizance.errors import CognizanceError
 
 with needing("images"):
@@ -32,22 +36,64 @@ def picture(item: Any) -> Image.Image:
             raise CognizanceError("the image is missing")
         if not isinstance(item, bytes) and not Path(item).is_file():
             raise ValueError("there is no such file")
-        Image.init()
-        formats = sorted(set(FORMATS.values()) & Image.OPEN.keys())
-        with Image.open(
-            io.BytesIO(item) if isinstance(item, bytes) else item, "r", formats
-        ) as file:
+        with _opened(item) as file:
             return _upright(file)
     except CognizanceError:
         raise
     except UnidentifiedImageError as error:
         raise CognizanceError(
-            f"{name} is not in one of the formats {', '.join(formats)}"
+            f"{name} is not in one of the formats {', '.join(_formats())}"
         ) from error
     except Exception as error:  # each of Pillow's decoders has its own ways to fail
         raise CognizanceError(
             f"{name} cannot be read: {getattr(error, 'strerror', None) or error}"
         ) from error
+
+
+def picture_batches(
+    items: Sequence[Any], problems: Problems, size: int, prepare: Callable[[Image.Image], Any]
+) -> Batches:
+    """Batches of up to `size` prepared pictures. An unreadable one goes into `problems`."""
+    for start in range(0, len(items), size):
+        inputs = {}
+        for row in range(start, min(start + size, len(items))):
+            try:
+                inputs[row] = prepare(picture(items[row]))
+            except CognizanceError as error:
+                problems[row] = str(error)
+        if inputs:
+            yield [[row] for row in inputs], list(inputs.values())
+
+
+def pixels_in(contents: bytes) -> float:
+    """The pixels that a file's header declares; 0 if it has none that can be read."""
+    try:
+        with _opened(contents) as file:
+            return file.width * file.height
+    except Image.DecompressionBombError:
+        return math.inf
+    except Exception:  # `picture` says what is wrong with it
+        return 0
+
+
+def probe_pictures() -> list[Image.Image]:
+    """The fixed pictures by which a model is recognised."""
+    return [_pattern(200, 300), _pattern(96, 64)]
+
+
+def _pattern(height: int, width: int) -> Image.Image:
+    y, x = np.mgrid[:height, :width]
+    channels = [x * 255 // width, (x // 16 + y // 16) % 2 * 255, (x * x + y * y) // 40 % 256]
+    return Image.fromarray(np.dstack(channels).astype(np.uint8))
+
+
+def _formats() -> list[str]:
+    Image.init()
+    return sorted(set(FORMATS.values()) & Image.OPEN.keys())
+
+
+def _opened(file: Any) -> Image.Image:
+    return Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, "r", _formats())
 
 
 def _from_array(array: Any) -> Image.Image:

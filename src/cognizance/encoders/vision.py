@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 from transformers import (
@@ -15,7 +14,7 @@ from transformers import (
 
 from cognizance.arrays import Matrix
 from cognizance.encoders.network import Batches, Network, RowFlags
-from cognizance.encoders.pictures import picture
+from cognizance.encoders.pictures import picture_batches, probe_pictures
 from cognizance.encoders.torch_models import (
     SAFELY,
     Classifier,
@@ -23,17 +22,10 @@ from cognizance.encoders.torch_models import (
     pretrained,
     require_trained,
 )
-from cognizance.errors import CognizanceError
 
 _IMAGES_IN_BATCH = 8
 _IMAGES_ON_ACCELERATOR = 64
 _RECORDED = ("size", "crop_size", "crop_pct", "image_mean", "image_std")
-
-
-def _pattern(height: int, width: int) -> Image.Image:
-    y, x = np.mgrid[:height, :width]
-    channels = [x * 255 // width, (x // 16 + y // 16) % 2 * 255, (x * x + y * y) // 40 % 256]
-    return Image.fromarray(np.dstack(channels).astype(np.uint8))
 
 
 def _class_token(output: Any) -> Any:
@@ -79,22 +71,14 @@ class _ImageNetwork(Network):
             for key in _RECORDED
             if (value := settings.get(key)) is not None
         }
-        self.probes = [self._processed(_pattern(*size)) for size in [(200, 300), (96, 64)]]
+        self.probes = list(map(self._processed, probe_pictures()))
 
     def _processed(self, image: Image.Image) -> Any:
         return self.processor(images=image, return_tensors="pt")
 
     def batches(self, items: Sequence[Any], flags: RowFlags) -> Batches:
         size = _IMAGES_IN_BATCH if self.model.device.type == "cpu" else _IMAGES_ON_ACCELERATOR
-        for start in range(0, len(items), size):
-            inputs = {}
-            for row in range(start, min(start + size, len(items))):
-                try:
-                    inputs[row] = self._processed(picture(items[row]))
-                except CognizanceError as error:
-                    flags.problems[row] = str(error)
-            if inputs:
-                yield [[row] for row in inputs], list(inputs.values())
+        return picture_batches(items, flags.problems, size, self._processed)
 
 
 def _joined(inputs: list[Any]) -> BatchFeature:

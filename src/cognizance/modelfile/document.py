@@ -73,7 +73,7 @@ class Writer:
         kind = type(value)
         if kind in _TAGS:
             self._written[id(value)] = {"same": place}
-            names = [field.name for field in dataclasses.fields(value)]
+            names = [f.name for f in dataclasses.fields(value) if f.metadata.get("stored", True)]
             return {"type": _TAGS[kind], "place": place, "fields": fields(names)}
         if hasattr(value, "familiarity") and hasattr(value, "__dict__"):
             names = [

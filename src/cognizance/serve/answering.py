@@ -15,8 +15,9 @@ import pyarrow as pa
 
 from cognizance.arrays import Array
 from cognizance.decisions import Decisions, Fields
-from cognizance.errors import CognizanceError, OptionError
+from cognizance.errors import CognizanceError, EncoderUnavailable, OptionError
 from cognizance.serve.arrow_bodies import read_arrow, write_arrow
+from cognizance.serve.images import check_sizes, image_columns
 from cognizance.serve.json_bodies import read_json
 from cognizance.serve.metrics import Verdicts
 from cognizance.serve.options import Options
@@ -30,6 +31,7 @@ from cognizance.workflows.rows import from_arrow
 _FIRST_SLICE = 4096
 _ROW_SIZE = 4
 """What a row counts for, apart from any text in it."""
+_IMAGE_SIZE = 2048
 _SLICE_SECONDS = 0.2
 """Later slices shrink or grow until they take about this long."""
 _MOST_GROWTH = 2
@@ -75,7 +77,8 @@ class Job(msgspec.Struct, frozen=True):
 
     def next_slice(self) -> slice:
         """The rows to decide next: at least one, if any is left."""
-        end = min(self.done + int(self.slice_size / _ROW_SIZE) + 1, len(self))
+        row_size = _IMAGE_SIZE if "images" in self.data else _ROW_SIZE
+        end = min(self.done + int(self.slice_size / row_size) + 1, len(self))
         if "texts" in self.data and end > self.done + 1:
             # An encoder reads only the start of a very long text.
             lengths = [len(text or "") for text in self.data["texts"][self.done : end]]
@@ -111,16 +114,29 @@ def read(call: Call, body: bytes, limits: Limits) -> Job:
     if call.body_type == JSON:
         data = read_json(body, call.served.inputs, limits)
         ids = data.pop("ids", None)
-        return Job(call, data, ids)
+        job = Job(call, data, ids)
+    else:
+        job = _read_arrow(call, body, limits)
+    if "images" in job.data:
+        check_sizes(job.data["images"], limits)
+    return job
+
+
+def _read_arrow(call: Call, body: bytes, limits: Limits) -> Job:
     try:
-        table = from_arrow(batch := read_arrow(body, limits), call.served.recognizer)
+        batch = read_arrow(body, limits)
+        if ("images",) in call.served.inputs.forms and (found := image_columns(batch)):
+            data, ids, problems = {"images": found[0]}, found[1], dict[int, str]()
+        else:
+            table = from_arrow(batch, call.served.recognizer)
+            data, ids, problems = table.data, table.id_column, table.problems
     except CognizanceError as error:
         raise _refusal(422, error) from None
     except pa.ArrowException:
         raise Refusal(422, "A column has an Arrow type that cannot be converted.") from None
-    if call.answer_type == JSON and table.id_column is not None and not _fits_json(table.id_column):
+    if call.answer_type == JSON and ids is not None and not _fits_json(ids):
         raise Refusal(422, "JSON cannot hold ids of this type. Accept Arrow, or send text.")
-    return Job(call, table.data, table.id_column, table.problems, batch.get_total_buffer_size())
+    return Job(call, data, ids, problems, batch.get_total_buffer_size())
 
 
 def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
@@ -140,6 +156,8 @@ def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
         decisions = recognizer.decide(
             **data, keep_invalid=True, penalties=penalties, explain=options.explain
         )
+    except EncoderUnavailable as error:
+        raise _refusal(503, error) from None
     except CognizanceError as error:
         raise _refusal(409, error) from None
     growth = _SLICE_SECONDS / max(time.perf_counter() - start, _SLICE_SECONDS / _MOST_GROWTH)

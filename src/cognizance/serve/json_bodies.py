@@ -23,14 +23,23 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
     logits: msgspec.Raw = _ABSENT
     probabilities: msgspec.Raw = _ABSENT
     texts: msgspec.Raw = _ABSENT
+    images: msgspec.Raw = _ABSENT
     ids: msgspec.Raw = _ABSENT
 
 
 FIELDS = _Body.__struct_fields__
 _BODY = msgspec.json.Decoder(_Body)
-LIST_TYPES: dict[str, Any] = {"texts": list[str], "ids": list[str | int | float]}
+LIST_TYPES: dict[str, Any] = {
+    "texts": list[str],
+    "images": list[bytes],
+    "ids": list[str | int | float],
+}
 _DECODERS = {name: msgspec.json.Decoder(LIST_TYPES.get(name, list[list[float]])) for name in FIELDS}
-_WANTED = {"texts": "a list of strings", "ids": "a list of strings or numbers"}
+_WANTED = {
+    "texts": "a list of strings",
+    "images": "a list of files in base64",
+    "ids": "a list of strings or numbers",
+}
 
 
 @dataclass(frozen=True)
@@ -52,8 +61,8 @@ class Inputs:
         if layout.logits:
             forms = [(*forms[0], name) for name in ("logits", "probabilities")]
             widths |= dict.fromkeys(("logits", "probabilities"), layout.logits.width)
-        if encoder and encoder.kind == "texts":
-            forms.insert(0, ("texts",))
+        if encoder and encoder.kind:
+            forms.insert(0, (encoder.kind,))
         ignored = tuple(name for name in _MATRICES if name not in widths)
         return cls(tuple(forms), widths, ignored)
 

@@ -100,10 +100,11 @@ def _decide_refusals(limits: Limits) -> dict[str, str]:
         "409": "The body has the right shape, but the model refuses its values: fields differ in "
         "their number of rows, a row is invalid, or the model cannot keep the promise or use the "
         "penalties.",
-        "413": f"Over {limits.body_bytes / MIB:g} MiB or {limits.rows:,} rows.",
+        "413": f"Over {limits.body_bytes / MIB:g} MiB or {limits.rows:,} rows, or an image that "
+        "unpacks to more.",
         "415": "The content type is neither JSON nor Arrow.",
         "422": "A field or a query parameter is missing, unknown, or of the wrong type or width.",
-        "503": "The queue is full. Try again.",
+        "503": "The queue is full, or the encoder's endpoint is down. Try again.",
     }
 
 

@@ -177,7 +177,9 @@ def _advance(jobs: list[Job]) -> list[_Result]:
     try:
         return list(advance(jobs))
     except Exception as error:
-        return [_advance([job])[0] for job in jobs] if jobs[1:] else [_detached(error)]
+        if not jobs[1:] or (isinstance(error, Refusal) and error.status == 503):
+            return [_detached(error)] * len(jobs)  # an encoder that is down fails them all
+        return [_advance([job])[0] for job in jobs]
 
 
 def _detached(error: Exception) -> Exception:

@@ -11,6 +11,7 @@ from cognizance.api import Recognizer
 from cognizance.serve.json_bodies import Inputs
 
 _PROMISES_KEPT = 16
+_WARM_UP = {"texts": "Is the service warm?", "images": np.zeros((32, 32, 3), np.uint8)}
 
 
 class Snapshot(NamedTuple):
@@ -25,20 +26,21 @@ class Snapshot(NamedTuple):
 class ServedModel:
     """A recognizer that has answered once, so that no request waits for compiling."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, *, warm: bool = True) -> None:
         self.digest = snapshot.digest
         self.recognizer: Recognizer = pickle.loads(snapshot.pickled)
         self.recognizer.require_cutoff()
         self.inputs = Inputs.of(self.recognizer)
         self.promising = lru_cache(_PROMISES_KEPT)(partial(_promising, self.recognizer))
-        self._warm_up()
+        if warm:
+            self._warm_up()
 
     def _warm_up(self) -> None:
         random = np.random.default_rng(0)
         for n_rows in (1, 9):
             rows: dict[str, Any] = {
-                name: ["Is the service warm?"] * n_rows
-                if name == "texts"
+                name: [_WARM_UP[name]] * n_rows
+                if name in _WARM_UP
                 else random.normal(size=(n_rows, self.inputs.widths[name]))
                 for name in self.inputs.forms[0]
             }

@@ -44,10 +44,10 @@ class Refusal(Exception):
         self.status, self.detail = status, detail
 
 
-def too_large(limits: Limits, what: str = "The body") -> Refusal:
-    return Refusal(
-        413, f"{what} is larger than {limits.body_bytes / MIB:g} MiB. Send fewer rows at a time."
-    )
+def too_large(
+    limits: Limits, what: str = "The body", advice: str = "Send fewer rows at a time."
+) -> Refusal:
+    return Refusal(413, f"{what} is larger than {limits.body_bytes / MIB:g} MiB. {advice}")
 
 
 def too_many_rows(limits: Limits) -> Refusal:

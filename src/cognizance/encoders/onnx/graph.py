@@ -84,18 +84,17 @@ class Session:
         options.log_severity_level = 4  # whatever fails is raised too
         # For files that come quantised: without VNNI, their sums would overflow 16 bits.
         options.add_session_config_entry("session.x64quantprecision", "1")
-        # Large weights go beside the model, which Protocol Buffers would limit to 2 GiB.
-        tensors, self._weights = [], {}
+        # Large weights go beside the model, which Protocol Buffers would limit to 2 GiB. The
+        # session copies them.
+        tensors, large = [], {}
         for name, values in graph.weights.items():
             if values.nbytes < _LARGE_BYTES:
                 tensors.append(numpy_helper.from_array(values, name))
             else:
                 tensors.append(_placeholder(name, values))
-                self._weights[name] = runtime.OrtValue.ortvalue_from_numpy(
-                    np.ascontiguousarray(values)
-                )
-        if self._weights:
-            options.add_external_initializers(list(self._weights), list(self._weights.values()))
+                large[name] = runtime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(values))
+        if large:
+            options.add_external_initializers(list(large), list(large.values()))
         self._session = runtime.InferenceSession(
             graph._model(tensors).SerializeToString(),
             options,

@@ -41,9 +41,10 @@ class OnnxEncoder(TextNetwork):
         super().__init__(tokenizer, self._own.truncation["max_length"], batch)
         graph, files = self._graph()
         self._session = Session(graph)
-        if is_quantised(graph):
-            # The probes can no longer tell a little training from another processor.
+        if rounds := is_quantised(graph):
             self.tolerance = _SAME_WHEN_QUANTISED
+        # Probes cannot tell a little training from that tolerance, and see few rows of a table.
+        if rounds or layout.is_static:
             self.preprocessing["sha256"] = _digest(files, self.probes)
         self._tokens_in_run = _TOKENS_IN_RUN if self._ignores_companions() else 1
 

@@ -1,7 +1,7 @@
 """A folder of images, or one image, as a table of ids, labels and paths."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,9 +14,12 @@ from cognizance.tables.columns import Binding, require_raw
 _IMAGES_IN_CHUNK = 64
 
 
-def read(path: Path, decoder: Decoder) -> Iterator[Chunk]:
+def read(path: Path, decoder: Decoder, chosen: Sequence[Path] = ()) -> Iterator[Chunk]:
+    """All the images at `path`, or else the `chosen` ones in that folder, without labels."""
     root = path if path.is_dir() else path.parent
-    paths, labels = image_folder(path) if path.is_dir() else ([path], [None])
+    paths, labels = list(chosen or [path]), list[str | None]()
+    if path.is_dir() and not chosen:
+        paths, labels = image_folder(path)
     require_raw("images", decoder.wanted)
     if decoder.labels == "required" and not any(labels):
         raise CognizanceError("The images have no labels. Put them in one subfolder per class.")
