@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before anything loads ONNX Runtime
+
 PAGES = Path(__file__).parent.parent / "docs" / "benchmarks"
 
 
@@ -70,6 +72,22 @@ def seconds(call, *, repeats=5, budget=5.0):
         call()
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+def text_rates(work, bulk, one=None):
+    """Seconds a text: queries in bulk, one query, paragraphs in bulk, one paragraph."""
+    one, found = one or (lambda text: bulk([text])), []
+    for texts, singles in ((work["queries"], 100), (work["paragraphs"], 10)):
+        bulk(texts[:20])
+        runs = []
+        while len(runs) < 3 and sum(runs) < 1.5:
+            start = time.perf_counter()
+            bulk(texts)
+            runs.append(time.perf_counter() - start)
+        found.append(min(runs) / len(texts))
+        few = texts[:: len(texts) // singles]
+        found.append(seconds(lambda few=few: list(map(one, few)), budget=0.7) / len(few))
+    return found
 
 
 def duration(value):

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from sentence_transformers import SentenceTransformer
 from sklearn.datasets import load_sample_images
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
@@ -18,7 +17,7 @@ from sklearn.svm import LinearSVC
 from transformers import AutoImageProcessor, AutoModel, pipeline
 
 from benchmarks.harness import duration, options, table, write_page
-from cognizance import OpenSetClassifier, Recognizer, load
+from cognizance import OpenSetClassifier, Recognizer
 from cognizance.encoders import DEFAULT_ENCODERS
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -99,18 +98,7 @@ def main():
     )
     with tempfile.TemporaryDirectory() as scratch:
         answers, (fitting, deciding) = two_commands(data, Path(scratch))
-        intents, images = load(Path(scratch) / "intents.cog"), image_time(Path(scratch))
-
-    encoder, some = SentenceTransformer(DEFAULT_ENCODERS["texts"]), texts[::4].tolist()
-    long = [" ".join(texts[at : at + 5 + at % 20]) for at in range(0, 1100, 11)]
-    timings = [
-        added_time(
-            f"{len(batch):,} {what}, all-MiniLM-L6-v2",
-            lambda batch=batch: encoder.encode(batch),
-            lambda batch=batch: intents.decide(texts=batch),
-        )
-        for what, batch in [("queries", some), ("paragraphs", long)]
-    ]
+        images = image_time(Path(scratch))
 
     words = make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC())
     bag = OpenSetClassifier(words, unknown_label="")
@@ -147,12 +135,11 @@ def main():
             ],
         ),
         "## Time added to the encoder's",
-        "The encoder's own time is `SentenceTransformer.encode` with its defaults, or the "
-        "Transformers processor and model in batches of 16. `decide` includes its encoding, and "
-        "can be the faster since it batches texts by their number of tokens. "
+        "The encoder's own time is that of the Transformers processor and model, in batches of 16. "
+        "`decide` includes its encoding. For texts, see [Text speed](text.md). "
         f"PyTorch threads: {torch.get_num_threads()}.",
-        table(["Input", "Encoder", "`decide`", "Added (target: at most 10%)"], [*timings, images]),
-        packages=("torch", "transformers", "sentence-transformers", "scikit-learn"),
+        table(["Input", "Encoder", "`decide`", "Added (target: at most 10%)"], [images]),
+        packages=("torch", "transformers", "onnxruntime", "scikit-learn"),
     )
 
 
