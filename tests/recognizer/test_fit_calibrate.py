@@ -295,3 +295,12 @@ def test_a_scorer_that_gives_nan_is_refused(basis):
     else:
         with pytest.raises(CognizanceError, match="gave NaN or infinity"):
             made(KNOWN[:99], LABELS[:99], Faulty())
+def test_an_encoders_rounding_does_not_widen_the_cutoff():
+    """Rounding is measured on probes, so none may have two equally near training rows."""
+    random, y = np.random.default_rng(0), np.arange(300) % 30
+    rows = random.normal(size=(30, 200))[y] + random.normal(size=(300, 200))
+    recognizer = Recognizer().fit_calibrate(embeddings=rows, labels=y)
+    probes = recognizer.model.probes.embeddings
+    rounded = probes * (1 + 1e-6 * random.normal(size=probes.shape))
+    moved = recognizer.familiarity(embeddings=rounded) - recognizer.familiarity(embeddings=probes)
+    assert np.abs(moved).max() < 1e-4

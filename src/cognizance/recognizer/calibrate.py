@@ -21,7 +21,7 @@ from cognizance.scorers.protocol import Tuned, scorer_name
 
 TOLERATED_COPIES = 0.02
 """The share of calibration or test rows that may be training rows, beyond what chance explains."""
-_PROBES = 32
+_PROBES, _OWN_SHARE = 32, 0.618
 _NOISE_PROBES, _NOISE_MARGIN = 16, 16
 
 
@@ -130,8 +130,9 @@ def _probes(model: Calibrated, rows: Dataset) -> Dataset:
     arrays = {name: rows.arrays[name] for name in rows.arrays.keys() & {"embeddings", "logits"}}
     if model.calibration.basis == "cross-validation" and rows.has_embeddings:
         # A training row's distance to itself is all rounding, unlike that of any row to come.
-        halves = rows.embeddings / 2
-        arrays["embeddings"] = halves + np.roll(halves, 1, 0)
+        # Halfway between two of them, rounding would choose which is the nearer.
+        arrays["embeddings"] = _OWN_SHARE * rows.embeddings
+        arrays["embeddings"] += (1 - _OWN_SHARE) * np.roll(rows.embeddings, 1, 0)
     return replace(rows, arrays=dict(sorted(arrays.items())))
 
 
