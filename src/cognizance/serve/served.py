@@ -26,13 +26,13 @@ class Snapshot(NamedTuple):
 class ServedModel:
     """A recognizer that has answered once, so that no request waits for compiling."""
 
-    def __init__(self, snapshot: Snapshot, *, warm: bool = True) -> None:
+    def __init__(self, snapshot: Snapshot, *, open_encoder: bool = True) -> None:
         self.digest = snapshot.digest
         self.recognizer: Recognizer = pickle.loads(snapshot.pickled)
         self.recognizer.require_cutoff()
         self.inputs = Inputs.of(self.recognizer)
         self.promising = lru_cache(_PROMISES_KEPT)(partial(_promising, self.recognizer))
-        if warm:
+        if open_encoder or self.recognizer.model.encoder is None:
             self._warm_up()
 
     def _warm_up(self) -> None:

@@ -107,10 +107,10 @@ class _ModelFile:
     def load(self) -> tuple[Snapshot, Monitor]:
         """The model and a new monitor for it, if it can answer the service's present clients."""
         self.seen = stamp(self.path)
-        # The first model is tried by the workers, without which the service does not start. That
-        # spares this process the time and the memory of an encoder.
+        # The first model's encoder is tried by the workers, without which the service does not
+        # start. That spares this process its time and its memory.
         snapshot = take_snapshot(self.path)
-        served = ServedModel(snapshot, warm=self._inputs is not None)
+        served = ServedModel(snapshot, open_encoder=self._inputs is not None)
         if self._inputs and not served.inputs.serves_clients_of(self._inputs):
             raise CognizanceError(
                 f"{self.path} now takes {served.inputs}, but clients send {self._inputs}. "

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -89,8 +89,8 @@ class OnnxEncoder(TextNetwork):
 
     def _ignores_companions(self) -> bool:
         """Most files that come quantised do not: they take one scale for a whole batch."""
-        ids = np.random.default_rng(0).integers(self.tokenizer.size, size=_TRIAL_SHAPE)
-        ids = ids[:, : self.most_tokens]
+        tokens = [0, *chain(*self.probes)]
+        ids = np.random.default_rng(0).choice(tokens, _TRIAL_SHAPE)[:, : self.most_tokens]
         singly = np.concatenate([self._embed([row]) for row in ids])
         try:
             return distance(self._embed(ids), singly) <= LEAST_ROUNDING
