@@ -295,6 +295,8 @@ def test_a_scorer_that_gives_nan_is_refused(basis):
     else:
         with pytest.raises(CognizanceError, match="gave NaN or infinity"):
             made(KNOWN[:99], LABELS[:99], Faulty())
+
+
 def test_an_encoders_rounding_does_not_widen_the_cutoff():
     """Rounding is measured on probes, so none may have two equally near training rows."""
     random, y = np.random.default_rng(0), np.arange(300) % 30
