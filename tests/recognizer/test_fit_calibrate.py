@@ -306,3 +306,16 @@ def test_an_encoders_rounding_does_not_widen_the_cutoff():
     rounded = probes * (1 + 1e-6 * random.normal(size=probes.shape))
     moved = recognizer.familiarity(embeddings=rounded) - recognizer.familiarity(embeddings=probes)
     assert np.abs(moved).max() < 1e-4
+
+
+def test_a_jump_in_one_probes_score_is_not_taken_for_rounding():
+    class Jumpy:
+        needs = Needs.LOGITS
+
+        def familiarity(self, batch):
+            top = batch.logits[:, 0]
+            return top + ((top == 10) & (len(top) == 1))
+
+    logits = np.column_stack([np.arange(200.0), np.full(200, -9)])
+    recognizer = Recognizer(Jumpy(), confidence=None).calibrate(logits=logits)
+    assert recognizer.decide(logits=logits).known.tolist() == [False] * 9 + [True] * 191

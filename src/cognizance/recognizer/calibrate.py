@@ -22,7 +22,7 @@ from cognizance.scorers.protocol import Tuned, scorer_name
 TOLERATED_COPIES = 0.02
 """The share of calibration or test rows that may be training rows, beyond what chance explains."""
 _PROBES, _OWN_SHARE = 32, 0.618
-_NOISE_PROBES, _NOISE_MARGIN = 16, 16
+_NOISE_PROBES, _NOISE_MARGIN, _NOISE_QUANTILE = 16, 16, 0.85
 
 
 def calibrate(model: Fitted, rows: Dataset, grouped: bool = False) -> Calibrated:
@@ -164,4 +164,6 @@ def _noise(model: Calibrated) -> float:
         return 0.0
     moved = model.encoder.with_rounding_noise(probes) if model.encoder else probes
     (again,) = one_by_one(moved, range(len(probes)), lambda batch: [model.familiarity(batch)])
-    return _NOISE_MARGIN * float(np.abs(again - probes.arrays["expected"]).max())
+    # A score may jump where the nearest row changes. That is no rounding, so the top moves go.
+    moves = np.abs(again - probes.arrays["expected"])
+    return _NOISE_MARGIN * float(np.quantile(moves, _NOISE_QUANTILE, method="nearest"))
