@@ -1,12 +1,22 @@
 """What a recognizer answers."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cognizance.arrays import Array, Mask, Vector
+from cognizance.arrays import Array, Index, Mask, Matrix, Vector
 from cognizance.errors import CognizanceError
+from cognizance.kernels.runners_up import NONE, joined_lists
+from cognizance.lazy import lazy
+
+OUTCOMES = ("unknown", "answer", "unsure")
+NOT_COLUMNS = ("classes", "explanations", "positions")
+MADE_ON_REQUEST = ("outcome", "candidates")
+"""The last columns of `Decisions`. Making their Python objects would slow every call down."""
+_OUTCOME_ARRAY = np.array(OUTCOMES, object)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -20,11 +30,13 @@ class Fields:
             >>> list(recognizer.decide(embeddings=sevens).columns())[:2]
             ['known', 'label']
         """
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: array for name, array in values.items() if array is not None}
+        return {name: getattr(self, name) for name in self._names()}
+
+    def _names(self) -> list[str]:
+        return [name for name in self.__dataclass_fields__ if getattr(self, name) is not None]
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns().values())))
+        return len(getattr(self, self._names()[0]))
 
     def __repr__(self) -> str:
         with np.printoptions(precision=3, threshold=6, edgeitems=3):
@@ -53,9 +65,10 @@ class Fields:
         """
         import pyarrow as pa
 
-        return pa.table({name: self._arrow(name, array) for name, array in self.columns().items()})
+        return pa.table({name: self._arrow(name) for name in self._names()})
 
-    def _arrow(self, name: str, array: Array) -> Any:
+    def _arrow(self, name: str) -> Any:
+        array = getattr(self, name)
         return _arrow_column(array.tolist() if array.ndim > 1 else array)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
@@ -85,6 +98,11 @@ class Fields:
         return polars.from_arrow(self.to_arrow())
 
 
+@cache
+def _arrow_outcomes() -> Any:
+    return _arrow_column(OUTCOMES)
+
+
 def _arrow_column(values: Any) -> Any:
     import pyarrow as pa
 
@@ -92,6 +110,39 @@ def _arrow_column(values: Any) -> Any:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # text beside numbers; a column has one type
         return pa.array([None if value is None else str(value) for value in values])
+
+
+class Positions(NamedTuple):
+    """The arrays from which `outcome` and `candidates` are made, once they are asked for."""
+
+    likeliest: Index
+    runners_up: Matrix | None
+    """The further candidates of each row, with `NONE` in empty places."""
+    unsure: Mask | None
+    """The known rows that get no answer."""
+
+    def led_by(self, first: Index, known: Mask) -> "Positions":
+        """The same lists, with these classes put or moved to their front.
+
+        A limit on wrong answers was tested on the old first classes, so changed rows are unsure.
+        """
+        if not (moved := first != self.likeliest).any():
+            return self
+        others = self.likeliest[:, None]
+        others = others if self.runners_up is None else np.column_stack([others, self.runners_up])
+        others = np.where(others == first[:, None], NONE, others)
+        return Positions(
+            first, others, None if self.unsure is None else self.unsure | moved & known
+        )
+
+    def outcomes(self, known: Mask) -> Array:
+        """Each row's position in `OUTCOMES`."""
+        codes = known.view(np.int8)
+        return codes.copy() if self.unsure is None else codes + self.unsure
+
+    def lists(self, known: Mask) -> tuple[Index, Index]:
+        """The candidates of all rows in one array, and where each row's begin and end."""
+        return joined_lists(self.likeliest, self.runners_up, known)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -102,7 +153,7 @@ class Decisions(Fields):
     """The `ids` that were passed."""
     known: Mask
     label: Array
-    """The class, or `None` when unknown."""
+    """The class, or `None` when the row is unknown or unsure."""
     best_guess: Array
     """The classifier's own class."""
     class_probability: Vector
@@ -122,21 +173,44 @@ class Decisions(Fields):
     """Every class of the recognizer; not a column."""
     explanations: "Explanations | None" = None
     """With `explain=True`: why each row got its verdict; not a column."""
+    positions: Positions
+    """What `outcome` and `candidates` are made from; not a column."""
 
-    def columns(self) -> dict[str, Array]:
-        others = ("classes", "explanations")
-        return {name: array for name, array in super().columns().items() if name not in others}
+    @lazy
+    def outcome(self) -> Array:
+        """Either "answer", "unsure" or "unknown". No row is unsure without `wrong_answers`."""
+        return _OUTCOME_ARRAY[self.positions.outcomes(self.known)]
 
-    def _arrow(self, name: str, array: Array) -> Any:
+    @lazy
+    def candidates(self) -> Array:
+        """A short list of classes to offer, likeliest first. It is empty for an unknown row."""
+        listed, bounds = self.positions.lists(self.known)
+        names = self.classes[listed].tolist()
+        lists = (names[start:end] for start, end in pairwise(bounds.tolist()))
+        return np.fromiter(lists, object, len(self.known))
+
+    def _names(self) -> list[str]:
+        return [name for name in super()._names() if name not in NOT_COLUMNS] + [*MADE_ON_REQUEST]
+
+    def _arrow(self, name: str) -> Any:
         import pyarrow as pa
 
+        if name == "outcome":
+            return _arrow_outcomes().take(self.positions.outcomes(self.known))
+        if name == "candidates":
+            listed, bounds = self.positions.lists(self.known)
+            return pa.ListArray.from_arrays(pa.array(bounds, pa.int32()), self._named.take(listed))
         # A column keeps its type when this batch happens to hold only None in it.
         if name == "problem":
-            return pa.array(array, pa.string())
-        column = super()._arrow(name, array)
+            return pa.array(self.problem, pa.string())
+        column = super()._arrow(name)
         if name in ("label", "best_guess"):
-            return column.cast(_arrow_column(self.classes).type)
+            return column.cast(self._named.type)
         return column
+
+    @lazy
+    def _named(self) -> Any:
+        return _arrow_column(self.classes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -151,3 +225,5 @@ class Explanations(Fields):
     """The `ids` given to `fit`, or else the training rows' positions."""
     nearest_label: Array | None = None
     nearest_distance: Array | None = None
+    nearest_text: Array | None = None
+    """With `store_texts`: the training texts themselves."""

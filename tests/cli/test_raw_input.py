@@ -6,6 +6,7 @@ import csv
 import io
 import json
 import os
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -137,3 +138,22 @@ def test_a_folder_of_images(cli, tmp_path, tiny_vit, swatches):
     swatches(2)[0][0].save("photos/blue/missed.png")
     assert cli("evaluate", "m.cog", "photos", "--report", "report.html").status == 3
     assert "data:image/jpeg" in (tmp_path / "report.html").read_text()
+
+
+def test_texts_are_stored_only_on_request_and_go_with_their_class(cli, intents, queries):
+    texts, labels = queries
+    assert intents.explain(texts=texts[0]).nearest_text is None
+    assert texts[0].encode() not in Path("intents.cog").read_bytes()
+    options = "--text-column", "query", "--encoder", intents.describe()["encoder"]["name"]
+    assert cli("fit", "queries.csv", *options, "--store-texts", "-o", "m.cog").status == 0
+    (row,) = rows_of(cli("decide", "m.cog", "--text", texts[0], "--explain").out)
+    assert row["nearest_text_2"] == texts[int(row["nearest_id_2"])]
+
+    load("m.cog").remove_class(labels[0]).save("m.cog")
+    stored = Path("m.cog").read_bytes()
+    kept = {
+        label for text, label in zip(texts, labels, strict=True) if f'"{text}"'.encode() in stored
+    }
+    assert kept == set(labels) - {labels[0]}
+    found = load("m.cog").explain(texts=texts[:5])
+    assert found.nearest_text.tolist() == [[texts[at] for at in ids] for ids in found.nearest_id]

@@ -51,6 +51,7 @@ def test_decisions_convert_with_the_same_fields():
     recognizer, _ = way_in("embeddings")
     decisions = recognizer.decide(embeddings=np.vstack([X[:1], -NEW[:1]]), ids=["007", "b"])
     names = ["id", "known", "label", "best_guess", "class_probability", "familiarity", "p_value"]
+    names += ["outcome", "candidates"]
     assert decisions.known_probability is None
     assert decisions.to_arrow().column_names == decisions.to_polars().columns == names
     assert decisions.to_arrow().to_pylist() == decisions.to_records()

@@ -42,7 +42,8 @@ def test_the_control_shows_what_each_limit_would_serve(recognizer, show):
         known = other.decide(logits=test["logits"]).known
         assert shown("rejected_rows") == f"{np.sum(~known[:600])} of 600"
         assert shown("caught") == f"{np.mean(~known[600:]):.1%}"
-        frame, point = (page.locator(name).last.bounding_box() for name in (".frame", "#point"))
+        parts = "#limit .frame", "#point"
+        frame, point = (page.locator(name).last.bounding_box() for name in parts)
         height = (frame["y"] + frame["height"] - point["y"] - point["height"] / 2) / frame["height"]
         assert 1.02 * height == pytest.approx(np.mean(~known[600:]), abs=0.01)
         return page.locator("#cut").bounding_box()["width"]
@@ -75,7 +76,7 @@ def test_the_page_has_every_part_and_users_text_stays_text(recognizer, show):
     assert page.locator("#ranking tbody tr").count() == len(result.comparison.ranking)
     assert "needs embeddings" in page.locator("#refused").inner_text()
     assert f"{result.auroc:.3f}" in page.locator("#auroc").inner_text()
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True, True]
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
     page.set_viewport_size({"width": 380, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
@@ -87,7 +88,7 @@ def test_one_side_alone_makes_a_page_that_says_what_is_missing(recognizer, show,
     page = show(evaluate(recognizer, **draw(1, *rows)))
     page.locator("#slider").press("End")
     assert words in page.locator("main").inner_text()
-    assert "no such rows" in page.locator(".readings").inner_text()
+    assert "no such rows" in page.locator("#limit .readings").inner_text()
 
 
 def test_a_perfect_result_with_tied_scores_makes_a_page():

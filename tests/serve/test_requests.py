@@ -68,8 +68,10 @@ def test_python_batch_and_http_give_the_same_verdicts(world, server, tmp_path):
             for row, id_ in zip(rows, ids, strict=True)
         ],
     }
+    names, lists = list(expected[0]), [row.pop("candidates") for row in expected]
     for way, found in answers.items():
-        assert list(found[0]) == list(expected[0]), way
+        assert list(found[0]) == names, way
+        assert [row.pop("candidates") for row in found] == lists, way
         assert found == [pytest.approx(row, abs=1e-3) for row in expected], way
 
 

@@ -138,7 +138,7 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         return self
 
     def predict(self, X: Any) -> Array:
-        """Give each row the estimator's class, or `unknown_label_`.
+        """Give each row the estimator's class, or `unknown_label_` if it is unknown or unsure.
 
         Args:
             X: The rows.
@@ -150,7 +150,11 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         check_is_fitted(self)
         data, own = self._evidence.with_prediction(X)
         result = own.astype(_type_for(self.classes_, self.unknown_label_))
-        result[~self._decisions(data).known] = self.unknown_label_
+        decisions = self._decisions(data)
+        answered = decisions.known
+        if decisions.positions.unsure is not None:
+            answered = self._with_own(decisions, data, own).outcome == "answer"
+        result[~answered] = self.unknown_label_
         return result
 
     def decide(self, X: Any) -> Decisions:
@@ -165,15 +169,23 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         """
         check_is_fitted(self)
         data, own = self._evidence.with_prediction(X)
-        decisions = self._decisions(data)
+        return self._with_own(self._decisions(data), data, own)
+
+    def _with_own(self, decisions: Decisions, data: dict[str, Any], own: Array) -> Decisions:
+        """The decisions with the estimator's predictions, which its scores need not rank first."""
         best = positions_of(own.tolist(), self.recognizer_.classes)
         best_guess, probability = decisions.classes[best], decisions.class_probability.copy()
         if len(differ := np.flatnonzero(best_guess != decisions.best_guess)):
             rows = rows_for(self.recognizer_.require_cutoff(), data).take(differ)
             posterior = rows.values(lambda batch: batch.posterior)
             probability[differ] = posterior[np.arange(len(differ)), best[differ]]
-        label = np.where(decisions.known, best_guess.astype(object), None)  # type: ignore[call-overload]
-        return replace(decisions, label=label, best_guess=best_guess, class_probability=probability)
+        positions = decisions.positions.led_by(best, decisions.known)
+        decisions = replace(
+            decisions, best_guess=best_guess, class_probability=probability, positions=positions
+        )
+        label = best_guess.astype(object)
+        label[decisions.outcome != "answer"] = None
+        return replace(decisions, label=label)
 
     def familiarity(self, X: Any) -> Vector:
         """Score each row. Higher is more familiar.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cognizance.api.answers import describe_answers, describe_candidates
 from cognizance.calibration import LOWEST, percent
 from cognizance.data.labels import listing
 from cognizance.data.layout import Layout
@@ -43,6 +44,8 @@ def describe(model: Settings) -> dict[str, Any]:
         "tuning_rows": 0,
         "calibration_rows": 0,
         **dict.fromkeys(("cutoff", "basis", "promise", "validation", "adaptation", "reviews")),
+        **dict.fromkeys(("candidates", "answers")),
+        "stored_texts": bool(fitted and fitted.examples and fitted.examples.texts is not None),
         "added_classes": [],
     }
     if not isinstance(model, Calibrated):
@@ -60,6 +63,8 @@ def describe(model: Settings) -> dict[str, Any]:
         "calibration_rows": len(model.calibration.scores),
         "cutoff": model.calibration.cutoff,
         "promise": _in_words(model, added),
+        "candidates": describe_candidates(model),
+        "answers": describe_answers(model),
         "adaptation": adapted and _plain(adapted),
         "reviews": reviewed and _plain(reviewed),
         "added_classes": list(map(_plain, added)),

@@ -13,6 +13,7 @@ from cognizance.data.score_kinds import ScoreKind
 from cognizance.encoders import Encoder
 from cognizance.errors import CognizanceError
 from cognizance.files import PathLike
+from cognizance.recognizer.candidates import with_stored_labels
 from cognizance.recognizer.decide import decide
 from cognizance.recognizer.model import Calibrated, Settings
 
@@ -47,6 +48,7 @@ def load(
         model = replace(model, encoder=record)
     # The checksum catches damage. This catches other code, and files that were edited.
     try:
+        model = with_stored_labels(model) if isinstance(model, Calibrated) else model
         describe(model)
         reproduced = not isinstance(model, Calibrated) or _reproduces_probes(model, bool(custom))
     except _FAULTS as error:

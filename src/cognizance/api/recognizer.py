@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any, Self, Unpack, cast
 
 from cognizance import modelfile
+from cognizance.api.answers import answers_are_met, require_answers, warn_if_unmet
 from cognizance.api.description import describe, shortfall
 from cognizance.arrays import Matrix, Vector
-from cognizance.calibration import Promise
+from cognizance.calibration import Promise, percent
 from cognizance.data import Dataset
 from cognizance.data.labels import Label, cells, class_names
 from cognizance.data.layout import Layout
@@ -19,12 +20,13 @@ from cognizance.errors import CognizanceError, CognizanceWarning, OptionError
 from cognizance.files import PathLike
 from cognizance.recognizer import parsing
 from cognizance.recognizer.calibrate import calibrate
+from cognizance.recognizer.candidates import with_guessed_labels
 from cognizance.recognizer.decide import decide, posterior, scores
 from cognizance.recognizer.fit import fit
 from cognizance.recognizer.fit_calibrate import fit_calibrate
 from cognizance.recognizer.model import Calibrated, Fitted, Settings
 from cognizance.recognizer.parsing import Data
-from cognizance.recognizer.rules import LeastRiskRule
+from cognizance.recognizer.rules import LeastRiskRule, promised_rule
 from cognizance.scorers import Scorer, resolve
 from cognizance.scorers.combining import Scaled, SoftMin, learns
 from cognizance.scorers.protocol import scorer_name
@@ -52,6 +54,9 @@ class Recognizer:
         false_rejection: The limit. It, `confidence` and `per_class` can be assigned at any time.
         confidence: How sure the limit is. `None` keeps it on average instead.
         per_class: Keep the limit for each true class separately.
+        wrong_answers: A limit on the share of answers that are wrong, which takes `update`. Rows
+            that it leaves without an answer are "unsure". It can be assigned too.
+        coverage: The share of accepted known rows whose `candidates` hold their class. Likewise.
         classes: The class of each logit column; by default the sorted labels, or 0, 1, 2, ...
         unknown_label: A label that marks unknown rows, such as "oos", beside `None` and NaN.
         sigmoid: Your classifier has one sigmoid for each class, in place of a softmax.
@@ -64,6 +69,8 @@ class Recognizer:
             the model's own, if it has one.
         backend: What runs a text encoder: "onnx-int8", "onnx" (float32) or "torch"; by default the
             first that is installed and suits the model.
+        store_texts: Keep the training texts, so that explanations can show the nearest ones.
+            Whoever has the model file can then read them.
 
     Example:
         The digits 0 to 5 are known. The examples of the methods carry on from this one.
@@ -86,6 +93,8 @@ class Recognizer:
         confidence: float | None = 0.9,
         *,
         per_class: bool = False,
+        wrong_answers: float | None = None,
+        coverage: float = 0.95,
         classes: Any = None,
         unknown_label: Label | None = None,
         sigmoid: bool = False,
@@ -93,13 +102,15 @@ class Recognizer:
         classifier: PathLike | None = None,
         prompt: str | None = None,
         backend: str | None = None,
+        store_texts: bool = False,
     ) -> None:
         self.model = Settings(
-            promise=Promise(false_rejection, confidence, per_class),
+            promise=Promise(false_rejection, confidence, per_class, wrong_answers, coverage),
             recipe=resolve(scorer),
             named_classes=None if classes is None else class_names(classes),
             unknown_label=cells([unknown_label], "unknown_label")[0],
             sigmoid=bool(sigmoid),
+            store_texts=bool(store_texts),
             encoder=Encoder.named(prompt, backend, encoder=encoder, classifier=classifier),
         )
 
@@ -141,11 +152,12 @@ class Recognizer:
                 "If it was, call fit on them and calibrate on others. If not, pass {unseen}.",
                 unseen=True,
             )
-        if rows.y is None:
+        if guessed := rows.y is None:
             rows = replace(rows, y=rows.values(lambda batch: batch.best))
         if not rows.has_embeddings and not learns(model.recipe):
             return self.calibrate(labels=labels, groups=groups, **data)
-        return self.become(fit_calibrate(model, parsing.with_groups(rows, groups)))
+        result = fit_calibrate(model, parsing.with_groups(rows, groups))
+        return self.become(with_guessed_labels(result) if guessed else result)
 
     def fit(
         self, *, labels: Any = None, head: Any = None, ids: Any = None, **data: Unpack[Data]
@@ -188,13 +200,17 @@ class Recognizer:
         """Change the promise. The new cut-off comes from the stored scores, so it needs no data.
 
         Args:
-            **changes: New values of `false_rejection`, `confidence` or `per_class`.
+            **changes: New values of `false_rejection`, `confidence`, `per_class`, `wrong_answers`
+                or `coverage`.
 
         Example:
             >>> recognizer.set_promise(false_rejection=0.02, confidence=None)
             <Recognizer, calibrated: auto, 6 classes, at most 2% false rejections on average>
         """
-        return self.become(self.model.keeping(replace(self.model.promise, **changes)))
+        model = self.model.keeping(replace(self.model.promise, **changes))
+        if "wrong_answers" in changes or answers_are_met(self.model):
+            require_answers(model)
+        return self.become(model)
 
     def decide(
         self,
@@ -205,7 +221,7 @@ class Recognizer:
         explain: bool = False,
         **data: Unpack[Data],
     ) -> Decisions:
-        """Answer each row with a class or "unknown".
+        """Answer each row with a class or "unknown", or under `wrong_answers` leave it "unsure".
 
         Args:
             ids: Names for the rows, which come back as `id`.
@@ -222,7 +238,7 @@ class Recognizer:
             array([ True, False])
         """
         model, rows = self._parsed(data, ids)
-        rule = None if penalties is None else self.least_risk_rule(penalties)
+        rule = promised_rule(model) if penalties is None else self.least_risk_rule(penalties)
         return decide(model, rows, rule, keep_invalid, 3 if explain else None)
 
     def explain(
@@ -478,6 +494,24 @@ class Recognizer:
         self.set_promise(per_class=value)
 
     @property
+    def wrong_answers(self) -> float | None:
+        """The limit on the share of answers that are wrong, or `None`."""
+        return self.model.promise.wrong_answers
+
+    @wrong_answers.setter
+    def wrong_answers(self, value: float | None) -> None:
+        self.set_promise(wrong_answers=value)
+
+    @property
+    def coverage(self) -> float:
+        """The share of accepted known rows whose `candidates` are to hold their class."""
+        return self.model.promise.coverage
+
+    @coverage.setter
+    def coverage(self, value: float) -> None:
+        self.set_promise(coverage=value)
+
+    @property
     def adaptation(self) -> Adaptation | None:
         """What the last `adapt` did."""
         return adaptation_of(self.model)
@@ -514,10 +548,11 @@ class Recognizer:
 
     def __repr__(self) -> str:
         state = {Settings: "new", Fitted: "fitted", Calibrated: "calibrated"}[type(self.model)]
+        wrong = f", at most {percent(limit)} wrong answers" if (limit := self.wrong_answers) else ""
         state = "updated" if self.reviews else "adapted" if self.adaptation else state
         return (
             f"<Recognizer, {state}: {scorer_name(self.scorer)}, "
-            f"{len(self.classes)} classes, {self._promise}>"
+            f"{len(self.classes)} classes, {self._promise}{wrong}>"
         )
 
     # The rest serves the commands, the service and the adapters.
@@ -565,6 +600,7 @@ class Recognizer:
         """Move to this state, and say so if its promise is weaker than the one asked for."""
         if isinstance(model, Calibrated) and model.calibration.promise != model.promise:
             warnings.warn(shortfall(model), CognizanceWarning, stacklevel=3)
+        warn_if_unmet(model)
         self.model = model
         return self
 

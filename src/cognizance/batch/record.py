@@ -51,14 +51,15 @@ class Record:
         """The counts of `output`, if it was made from `key` and has not been touched since."""
         entry = self._entries.get(digest(name))
         match entry.name.split("-")[1:] if entry else []:
-            case [mark, known, unknown, invalid, first] if mark == _mark(key, output):
-                return Tally(int(known), int(unknown), int(invalid), int(first) or None)
+            case [mark, known, unknown, invalid, first, unsure] if mark == _mark(key, output):
+                counts = int(known), int(unknown), int(invalid)
+                return Tally(*counts, int(first) or None, unsure=int(unsure))
         return None
 
     def publish(self, name: str, key: str, tally: Tally, staged: Path, output: Path) -> None:
         # The record goes first. If the run dies in between, the mark does not match.
         counts = tally.known, tally.unknown, tally.invalid, tally.first_invalid_row or 0
-        self._enter(name, _mark(key, staged), *counts)
+        self._enter(name, _mark(key, staged), *counts, tally.unsure)
         staged.replace(output)
 
     def _enter(self, name: str, *facts: object) -> None:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -19,6 +19,14 @@ Basis = Literal["held-out", "cross-validation"]
 LOWEST = -1e9
 """The familiarity of a row that is always unknown, under every scorer."""
 _FLAT_SHARE = 0.95
+
+
+def draw_weights(groups: Index | None, rows: Any) -> Vector:
+    """A weight for each of these rows, such that those of one group add up to one draw."""
+    if groups is None:
+        return np.ones(len(rows))
+    weights: Vector = 1 / np.bincount(groups[rows])[groups[rows]]
+    return weights
 
 
 @stored("calibration")
@@ -81,9 +89,7 @@ class Calibration:
     def _ranked(self, rows: Index | slice) -> tuple[Vector, Vector]:
         """The scores in order, and the draws below each and in all. A group shares one draw."""
         order = np.argsort(self.scores[rows])
-        weights = np.ones(len(order))
-        if self.groups is not None:
-            weights /= np.bincount(self.groups[rows])[self.groups[rows]]
+        weights = np.ones(len(order)) if self.groups is None else draw_weights(self.groups, rows)
         return self.scores[rows][order], np.r_[0, np.cumsum(weights[order])]
 
     @lazy

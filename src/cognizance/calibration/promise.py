@@ -29,15 +29,23 @@ def percent(share: float) -> str:
 @stored("promise")
 @dataclass(frozen=True)
 class Promise:
-    """At most `false_rejection` of known inputs are rejected, with `confidence` or on average."""
+    """At most `false_rejection` of known inputs are rejected, with `confidence` or on average.
+
+    Likewise, at most `wrong_answers` of the answers are wrong, if that is set. On average, the
+    candidates hold the true class of `coverage` of the accepted known inputs.
+    """
 
     false_rejection: float = 0.05
     confidence: float | None = 0.9
     per_class: bool = False
+    wrong_answers: float | None = None
+    coverage: float = 0.95
 
     def __post_init__(self) -> None:
-        for name in ("false_rejection", "confidence")[: 1 if self.confidence is None else 2]:
+        for name in ("false_rejection", "confidence", "wrong_answers", "coverage"):
             value = getattr(self, name)
+            if value is None and name in ("confidence", "wrong_answers"):
+                continue
             if not isinstance(value, Real) or not 1e-12 < float(value) < 1:
                 raise CognizanceError(
                     f"{name} must lie strictly between 0 and 1, as in 0.05 for 5%; got {value!r}."

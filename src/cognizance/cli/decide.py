@@ -42,6 +42,8 @@ def command(
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
+    wrong_answers: options.WrongAnswers = None,
+    coverage: options.Coverage = None,
     penalties: PenaltiesOption = None,
     as_json: Annotated[
         bool,
@@ -64,12 +66,13 @@ def command(
         raise CognizanceError("Give either INPUT or --text.")
     if output:
         refuse_overwriting(output, model, source, penalties)
-    if penalties is not None and options.promise_changes(false_rejection, confidence, per_class):
+    promise = false_rejection, confidence, per_class, wrong_answers
+    if penalties is not None and options.promise_changes(*promise):
         raise CognizanceError(
             "--penalties replaces the promise. Leave out the other promise options."
         )
     recognizer = options.load_model(
-        model, false_rejection, confidence, per_class, encoder=encoder, classifier=classifier
+        model, *promise, coverage, encoder=encoder, classifier=classifier
     )
     settings: dict[str, Any] = {"explain": explain}
     if penalties is not None:

@@ -85,7 +85,8 @@ def run(
 
 def _counts(outcome: "Outcome") -> dict[str, Any]:
     summary = outcome.summary
-    return {name: getattr(summary, name) for name in ("rows", "known", "unknown", "invalid")} | {
+    counts = "rows", "known", "unsure", "unknown", "invalid"
+    return {name: getattr(summary, name) for name in counts} | {
         "files_decided": len(outcome.decided),
         "files_skipped": len(outcome.skipped),
         "failed": {name: worded(error) for name, error in outcome.errors.items()},

@@ -39,6 +39,8 @@ def command(
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
+    wrong_answers: options.WrongAnswers = None,
+    coverage: options.Coverage = None,
     as_json: options.Json = False,
     *,
     columns: "ColumnOptions",
@@ -54,7 +56,8 @@ def command(
 
     if report:
         refuse_overwriting(report, model, test, train)
-    recognizer = options.load_model(model, false_rejection, confidence, per_class)
+    promise = false_rejection, confidence, per_class, wrong_answers, coverage
+    recognizer = options.load_model(model, *promise)
     with progress_bar("Reading") as update:
         arguments, accounts = evaluation_arguments(recognizer, test, train, columns)
         update("Comparing scorers" if compare or train else "Evaluating", None)

@@ -1,7 +1,7 @@
 """`cognizance fit`: make a calibrated recognizer from tables."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -92,9 +92,18 @@ def command(
             show_default="the first that suits",
         ),
     ] = None,
+    store_texts: Annotated[
+        bool,
+        typer.Option(
+            "--store-texts",
+            help="Keep the training texts in the model, for explanations to show.",
+            rich_help_panel="Raw input",
+        ),
+    ] = False,
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
+    coverage: options.Coverage = None,
     as_json: options.Json = False,
     *,
     columns: "ColumnOptions",
@@ -111,13 +120,14 @@ def command(
     check_output(output, train, calibration, head)
     if g is not None and scorer != "cognizance":
         raise CognizanceError("--g belongs to one scorer. Add --scorer cognizance.")
-    settings: dict[str, Any] = options.promise_changes(false_rejection, confidence, per_class)
+    settings = options.promise_changes(false_rejection, confidence, per_class, coverage=coverage)
     settings["scorer"] = scorer if g is None else Cognizance(g)
     settings["classes"] = classes and [name.strip() for name in classes.split(",")]
     settings |= {"unknown_label": unknown_label, "sigmoid": sigmoid}
     settings |= {"encoder": encoder, "classifier": classifier, "prompt": prompt, "backend": backend}
     if endpoint_model is not None:
         settings["encoder"] = Endpoint(encoder or "", endpoint_model)
+    settings["store_texts"] = store_texts
     with progress_bar("Fitting"):
         recognizer, accounts = fit_tables(train, calibration, columns, head, **settings)
     recognizer.save(output)

@@ -11,10 +11,13 @@ def command(
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
+    wrong_answers: options.WrongAnswers = None,
+    coverage: options.Coverage = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what a model takes and promises."""
-    facts = options.load_model(model, false_rejection, confidence, per_class).describe()
+    changes = false_rejection, confidence, per_class, wrong_answers, coverage
+    facts = options.load_model(model, *changes).describe()
     if as_json:
         print_json(facts)
         return

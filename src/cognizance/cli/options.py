@@ -54,18 +54,33 @@ Confidence = Annotated[
 PerClass = Annotated[
     bool | None, _promise("--per-class/--no-per-class", help="Keep the limit in each class.")
 ]
+WrongAnswers = Annotated[
+    str | None,
+    _promise(metavar="SHARE|none", help="The most answers that may be wrong. It takes an update."),
+]
+Coverage = Annotated[
+    str | None,
+    _promise(metavar="SHARE", help="How often the candidates hold the true class, as in 0.95."),
+]
 
 
 def promise_changes(
-    false_rejection: str | None = None, confidence: str | None = None, per_class: bool | None = None
+    false_rejection: str | None = None,
+    confidence: str | None = None,
+    per_class: bool | None = None,
+    wrong_answers: str | None = None,
+    coverage: str | None = None,
 ) -> dict[str, Any]:
     """The promise options that were given, as `Recognizer` and `set_promise` take them."""
     changes: dict[str, Any] = {} if per_class is None else {"per_class": per_class}
     if false_rejection is not None:
         changes["false_rejection"] = share(false_rejection, "--false-rejection")
-    if confidence is not None:
-        none = confidence.strip().lower() == "none"
-        changes["confidence"] = None if none else share(confidence, "--confidence")
+    if coverage is not None:
+        changes["coverage"] = share(coverage, "--coverage")
+    for name, text in (("confidence", confidence), ("wrong_answers", wrong_answers)):
+        if text is not None:
+            none = text.strip().lower() == "none"
+            changes[name] = None if none else share(text, f"--{name.replace('_', '-')}")
     return changes
 
 
@@ -82,12 +97,14 @@ def load_model(
     false_rejection: str | None = None,
     confidence: str | None = None,
     per_class: bool | None = None,
+    wrong_answers: str | None = None,
+    coverage: str | None = None,
     **moved: Any,
 ) -> "Recognizer":
     """The saved recognizer, under the promise options that were given. The file is unchanged."""
     from cognizance.api import load
 
-    changes = promise_changes(false_rejection, confidence, per_class)
+    changes = promise_changes(false_rejection, confidence, per_class, wrong_answers, coverage)
     recognizer = load(path, **moved)
     return recognizer.set_promise(**changes) if changes else recognizer
 

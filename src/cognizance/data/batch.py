@@ -54,6 +54,8 @@ class Batch(Memo):
     always_unknown: Mask | None = None
     stored_familiarity: Vector | None = None
     """The score of stored rows, from a model that left them out."""
+    y: Index | None = None
+    """The rows' class positions, if they have labels. No scorer may read them."""
     sigmoid: bool = False
     """Whether each logit goes through a sigmoid of its own, in place of a softmax."""
     is_training: bool = False
@@ -95,25 +97,25 @@ class Batch(Memo):
         return source if isinstance(source, np.ndarray) else source.logits_of(self)
 
     @lazy
-    def _summary(self) -> TopLogit:
+    def summary(self) -> TopLogit:
         return summarize(self.logits)
 
     @property
     def top_logit(self) -> Vector:
-        return self._summary.top
+        return self.summary.top
 
     @property
     def best(self) -> Index:
         """The column of the top logit; the first, on a tie."""
-        return self._summary.best
+        return self.summary.best
 
     @lazy
     def log_sum_exp(self) -> Vector:
-        return self._summary.top + np.log1p(self._summary.others)
+        return self.summary.top + np.log1p(self.summary.others)
 
     @property
     def top_probability(self) -> Vector:
-        return 1 / (1 + self._summary.others)
+        return 1 / (1 + self.summary.others)
 
     @property
     def class_probability(self) -> Vector:
@@ -123,10 +125,10 @@ class Batch(Memo):
     @lazy
     def margin(self) -> Vector:
         """The top logit less the log-sum-exp of the others: log(p / (1 - p)) of the best class."""
-        margin = -np.log(np.maximum(self._summary.others, 1e-30))
+        margin = -np.log(np.maximum(self.summary.others, 1e-30))
         # Beside a far larger top the others underflow, so sum them on their own.
-        if self._summary.others.min(initial=1) < 1e-30:
-            confident = np.flatnonzero(self._summary.others < 1e-30)
+        if self.summary.others.min(initial=1) < 1e-30:
+            confident = np.flatnonzero(self.summary.others < 1e-30)
             others = self.logits[confident]
             others[np.arange(len(others)), self.best[confident]] = -np.inf
             rest = summarize(others)

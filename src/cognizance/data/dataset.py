@@ -25,7 +25,7 @@ Work: TypeAlias = Callable[[Batch], Sequence[Any]]
 """From a batch to some results, each an array with one entry for each row, or `None`."""
 
 _BLOCK_VALUES = 1 << 20
-_PER_ROW = ("y", "ids", "groups", "always_unknown", "truncated")
+_PER_ROW = ("y", "ids", "groups", "always_unknown", "truncated", "texts")
 
 
 class RawInput(NamedTuple):
@@ -54,6 +54,7 @@ class Dataset(Memo):
         always_unknown: Valid rows that are unknown whatever their score, such as a text with no
             word that the encoder knows.
         truncated: Texts that were longer than the encoder reads.
+        texts: Training texts that the user chose to store.
         problems: The rows that are already known to be invalid.
         unknown_examples: Beside known training rows, the embeddings of rows marked unknown.
         raw: The texts or images, which are never saved.
@@ -69,6 +70,7 @@ class Dataset(Memo):
     groups: Index | None = None
     always_unknown: Mask | None = None
     truncated: Mask | None = None
+    texts: Array | None = None
     problems: Problems = field(default_factory=dict)
     unknown_examples: Matrix | None = None
     raw: RawInput | None = None
@@ -148,7 +150,8 @@ class Dataset(Memo):
 
     def to_store(self, chosen: Any) -> Self:
         """A copy of some rows for a model to keep, without their ids, texts or images."""
-        return replace(self, ids=None, truncated=None, unknown_examples=None, raw=None).take(chosen)
+        bare = replace(self, ids=None, truncated=None, texts=None, unknown_examples=None, raw=None)
+        return bare.take(chosen)
 
     def joined(self, *others: Self) -> Self:
         """These stored rows followed by others with the same arrays."""
@@ -253,6 +256,8 @@ class Dataset(Memo):
         if problems:
             batch = Batch(embeddings, self.head if logits is None else logits)
         batch.sigmoid = self.sigmoid
+        if self.y is not None:
+            batch.y = self.y[part]
         if self.always_unknown is not None:
             batch.always_unknown = self.always_unknown[part]
         if "familiarity" in self.arrays:

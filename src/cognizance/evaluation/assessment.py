@@ -11,15 +11,19 @@ from cognizance.calibration import Calibration
 from cognizance.data import Dataset
 from cognizance.data.dataset import Problems, refuse
 from cognizance.data.labels import UNKNOWN, Label, cells
+from cognizance.decisions import Positions
 from cognizance.errors import CognizanceError
 from cognizance.evaluation import comparison, mistakes, promise, reuse
-from cognizance.evaluation.estimates import Estimate
+from cognizance.evaluation.answers import Answers, AnswerStep
+from cognizance.evaluation.answers import check as check_answers
+from cognizance.evaluation.estimates import Estimate, share
 from cognizance.evaluation.metrics import ClassMetrics, Metrics, Outcomes, measure, per_class
 from cognizance.evaluation.promise import Check, Step
 from cognizance.evaluation.truth import OtherLabel, Truth, note_on
 from cognizance.lazy import lazy
-from cognizance.recognizer.decide import decide, results_of
+from cognizance.recognizer.decide import Results, decide, results_of
 from cognizance.recognizer.model import Calibrated
+from cognizance.recognizer.rules import AnswerRule, Rule, promised_rule
 from cognizance.wording import counted
 
 
@@ -31,6 +35,11 @@ class Assessment(Metrics):
     """
 
     promise: Check
+    answer_promise: Check | None
+    """The like check of the limit on wrong answers, if there is one."""
+    answered: Estimate
+    wrong_answers: Estimate | None
+    """The share of answers that are wrong. Every answer to an unknown row is."""
     other_labels: list[OtherLabel]
     """The labels that are no class, and so were counted as unknown."""
     invalid_rows: int
@@ -39,6 +48,7 @@ class Assessment(Metrics):
     model: Calibrated
     classes: list[Label]
     outcomes: Outcomes
+    answers: Answers
     cautions: list[str]
     worst_rows: Dataset
     worst_facts: dict[str, list[Any]]
@@ -58,7 +68,7 @@ class Assessment(Metrics):
         calibration, classes = model.calibration, list(model.classes)
         truth = Truth.of(labels, classes, len(rows), model.unknown_label)
         ids = None if ids is None else cells(ids, "ids", len(rows))
-        results, problems = results_of(model, rows)
+        results, problems = results_of(model, rows, _ranking_rule(model))
         if not keep_invalid:
             refuse(problems)
         valid, cautions = _valid(len(rows), problems)
@@ -72,6 +82,10 @@ class Assessment(Metrics):
             len(classes),
         )
         metrics, known = measure(outcomes), outcomes.truth != UNKNOWN
+        answers = _answers(results, outcomes, part)
+        answered, wrong_answers = answers.rates(answers.answered)
+        limit = model.promise.wrong_answers
+        answer_check = None if limit is None else check_answers(limit, wrong_answers)
 
         sample = known.nonzero()[0][reuse.spread_over(metrics.known_rows)]
         examples = model.examples
@@ -86,6 +100,8 @@ class Assessment(Metrics):
             )
             if check.verdict != "exceeded":
                 check = Check("untested", f"The {source} rows cannot test it.")
+            if answer_check and answer_check.verdict != "exceeded":
+                answer_check = Check("untested", f"The {source} rows cannot test it.")
 
         compared = None
         if (compare or train is not None) and metrics.auroc is not None:
@@ -98,7 +114,7 @@ class Assessment(Metrics):
         elif compare or train is not None:
             cautions.append("Scorers cannot be compared without both known and unknown rows.")
 
-        kinds, chosen = mistakes.worst(outcomes, results.class_probability[part])
+        kinds, chosen = mistakes.worst(outcomes, answers.answered, results.class_probability[part])
         at = valid[chosen]
         true_labels = [
             classes[position] if position != UNKNOWN else truth.distinct[code]
@@ -108,6 +124,10 @@ class Assessment(Metrics):
         return cls(
             **vars(metrics),
             promise=check,
+            answer_promise=answer_check,
+            answered=answered,
+            wrong_answers=wrong_answers,
+            answers=answers,
             other_labels=truth.other_labels(outcomes.accepted),
             invalid_rows=len(rows) - len(valid),
             comparison=compared,
@@ -142,6 +162,27 @@ class Assessment(Metrics):
         return promise.trade_off(self.model, self.outcomes)
 
     @lazy
+    def answer_trade_off(self) -> list[AnswerStep]:
+        """The share answered against the share wrong, from the strictest setting to none."""
+        return self.answers.trade_off(self.model)
+
+    @property
+    def unsure(self) -> Estimate:
+        """The share of rows that were accepted, but got no answer."""
+        accepted = self.outcomes.accepted
+        return share(np.count_nonzero(accepted & ~self.answers.answered), len(accepted))
+
+    @property
+    def candidate_coverage(self) -> Estimate | None:
+        """The share of accepted known rows whose candidates hold their class."""
+        return self.answers.candidates[0]
+
+    @property
+    def candidate_size(self) -> Estimate | None:
+        """The mean number of candidates of those rows."""
+        return self.answers.candidates[1]
+
+    @lazy
     def mistakes(self) -> list[mistakes.Mistake]:
         """The worst few missed unknowns, false rejections and wrong classes."""
         if not len(self.worst_rows):
@@ -172,13 +213,38 @@ class Assessment(Metrics):
     def to_dict(self) -> dict[str, Any]:
         """Everything, as plain values that `json` can write."""
         about = describe(self.model)
-        settings = ("scorer", "false_rejection", "confidence", "per_class", "cutoff", "promise")
+        settings: tuple[str, ...] = (
+            "scorer",
+            "false_rejection",
+            "confidence",
+            "per_class",
+            "cutoff",
+            "promise",
+        )
         details = ("invalid_rows", "other_labels", "per_class", "trade_off", "mistakes")
+        answers = ("answered", "unsure", "wrong_answers", "candidate_coverage", "candidate_size")
         names = ("promise", *(field.name for field in fields(Metrics)), "notes", *details)
+        names += ("answer_promise", *answers, "answer_trade_off")
+        settings += ("wrong_answers", "coverage")
         return {
             "recognizer": {name: about[name] for name in settings},
             **{name: _plain(getattr(self, name)) for name in (*names, "comparison")},
         }
+
+
+def _ranking_rule(model: Calibrated) -> Rule:
+    """The model's rule. After a review it ranks the answers even if they have no limit."""
+    if model.answers is None or model.promise.wrong_answers is not None:
+        return promised_rule(model)
+    return AnswerRule(model.calibration, model.answers.chance, -np.inf)
+
+
+def _answers(results: Results, outcomes: Outcomes, part: Any) -> Answers:
+    more = (
+        None if found is None else found[part] for found in (results.runners_up, results.unsure)
+    )
+    sureness = results.class_probability if results.log_odds is None else results.log_odds
+    return Answers(outcomes, Positions(outcomes.guess, *more), sureness[part])
 
 
 def _valid(n_rows: int, problems: Problems) -> tuple[Index, list[str]]:

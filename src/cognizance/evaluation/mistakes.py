@@ -38,12 +38,12 @@ class Worst(NamedTuple):
     rows: Index
 
 
-def worst(outcomes: Outcomes, class_probability: Vector) -> Worst:
+def worst(outcomes: Outcomes, answered: Mask, class_probability: Vector) -> Worst:
     """Most familiar missed unknowns, least familiar false rejections, surest wrong classes."""
     known, accepted = outcomes.truth != UNKNOWN, outcomes.accepted
-    wrong = known & accepted & (outcomes.guess != outcomes.truth)
+    wrong = known & answered & (outcomes.guess != outcomes.truth)
     found: dict[Kind, Index] = {
-        "missed unknown": _lowest(~known & accepted, outcomes.familiarity, -1),
+        "missed unknown": _lowest(~known & answered, outcomes.familiarity, -1),
         "false rejection": _lowest(known & ~accepted, outcomes.familiarity, 1),
         "wrong class": _lowest(wrong, class_probability, -1),
     }

@@ -48,7 +48,7 @@ def check(model: Calibrated, counts: Counts) -> Check:
     scope = " outside the added classes" * (len(classes) < len(model.classes))
     found = (
         f"{count:,} of {total:,} known rows{scope} were rejected, which puts the rate at "
-        f"{_beside(low, limit)} to {_beside(high, limit)} (95% interval)"
+        f"{beside(low, limit)} to {beside(high, limit)} (95% interval)"
     )
     if high <= limit:
         return Check("held", f"{found}, within the limit of {percent(limit)}.")
@@ -94,7 +94,7 @@ def _check_each(
     )
 
 
-def _beside(rate: float, limit: float) -> str:
+def beside(rate: float, limit: float) -> str:
     """With enough digits to tell it from the limit."""
     digits = next((d for d in range(1, 6) if abs(rate - limit) >= 10.0 ** -(d + 2)), 6)
     return f"{rate:.{digits}%}"

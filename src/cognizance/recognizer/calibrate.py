@@ -14,6 +14,7 @@ from cognizance.data.class_order import refuse_top_confidence
 from cognizance.data.labels import UNKNOWN
 from cognizance.data.score_kinds import SILENT
 from cognizance.errors import CognizanceError, CognizanceWarning
+from cognizance.recognizer.candidates import class_scores
 from cognizance.recognizer.decide import one_by_one
 from cognizance.recognizer.fit import stored_part
 from cognizance.recognizer.model import Calibrated, Fitted
@@ -120,7 +121,8 @@ def with_scores(model: Calibrated, rows: Dataset, familiarity: Vector) -> Calibr
     calibration = replace(
         model.calibration, scores=familiarity, y=rows.y, groups=rows.groups, noise=_noise(model)
     )
-    model = replace(model, calibration=calibration).keeping(model.promise)
+    listed = class_scores(model, rows, familiarity)
+    model = replace(model, calibration=calibration, class_scores=listed).keeping(model.promise)
     model.calibration.warn_if_flat()
     return model
 

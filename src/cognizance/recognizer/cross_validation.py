@@ -1,13 +1,15 @@
 """Scoring each training row by a model that saw neither it, its near copies nor its group."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cognizance.arrays import Index, Mask, Vector
+from cognizance.calibration.candidates import TrueClass
 from cognizance.data import Batch, Dataset
-from cognizance.data.labels import turns_in_class
+from cognizance.data.labels import UNKNOWN, turns_in_class
 from cognizance.data.splits import Splits
 from cognizance.errors import CognizanceError
 from cognizance.kernel_head import KernelFit, KernelHead
@@ -39,6 +41,7 @@ class LeftOut(NamedTuple):
     parts: list[Vector]
     """The familiarity under each leaf of the scorer."""
     guess: Index
+    true_class: TrueClass | None = None
     always_unknown: Mask | None = None
     """The rows that their model could not score, such as texts with none of its words."""
 
@@ -54,7 +57,9 @@ def left_out(model: Fitted, training: Dataset, splits: Splits, refitter: Refitte
     else:
         rows = np.flatnonzero(np.diff(splits.hidden.indptr)[splits.unit] < len(splits.first))
         outputs = KernelFit.of(training).left_out(splits)[rows, : training.n_classes]
-        found = LeftOut(rows, [], outputs.argmax(1))
+        rated = Batch(logits=model.head.temperature * outputs)
+        true_class = TrueClass.of(rated, rated.best, training.index[rows])
+        found = LeftOut(rows, [], outputs.argmax(1), true_class)
     folded = iter(found.parts)
     parts = [exact[at][found.rows] if at in exact else next(folded, np.zeros(0)) for at in fresh]
     return found._replace(parts=parts)
@@ -78,18 +83,26 @@ def _in_folds(scorer: Any, training: Dataset, splits: Splits, refitter: Refitter
         if not allowed.any() or (fitted := refitter.refit(scorer, allowed, scored)) is None:
             continue
         other, held = fitted
-        guess, *parts = held.map(_measuring(other))
         columns = np.array([position[name] for name in other.classes])
-        results.append([np.flatnonzero(scored), columns[guess], ~held.scored, *parts])
+        column_of = np.full(training.n_classes, UNKNOWN)
+        column_of[columns] = np.arange(len(columns))
+        guess, *more = replace(held, y=column_of[training.index[scored]]).map(_measuring(other))
+        results.append([np.flatnonzero(scored), columns[guess], ~held.scored, *more])
     if not results:
         return LeftOut(np.arange(0), [], np.arange(0))
-    rows, guess, hopeless, *parts = map(np.concatenate, zip(*results, strict=True))
-    order = np.argsort(rows)
-    return LeftOut(rows[order], [part[order] for part in parts], guess[order], hopeless[order])
+    joined = list(map(np.concatenate, zip(*results, strict=True)))
+    order = np.argsort(joined[0])
+    rows, guess, hopeless, log_probability, place, *parts = (values[order] for values in joined)
+    return LeftOut(rows, parts, guess, TrueClass(log_probability, place), hopeless)
 
 
 def _measuring(model: Fitted) -> Callable[[Batch], list[Any]]:
-    return lambda batch: [batch.best, *(familiarity(leaf, batch) for leaf in leaves(model.scorer))]
+    def measure(batch: Batch) -> list[Any]:
+        assert batch.y is not None
+        parts = [familiarity(leaf, batch) for leaf in leaves(model.scorer)]
+        return [batch.best, *TrueClass.of(batch, batch.best, batch.y), *parts]
+
+    return measure
 
 
 def tuned_on(scorer: Any, found: LeftOut, splits: Splits) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from cognizance.arrays import Array, Index, Mask, Matrix, Vector
 from cognizance.data import Batch, Dataset
 from cognizance.data.dataset import Problems, Work, refuse
-from cognizance.decisions import Decisions, Explanations
+from cognizance.decisions import Decisions, Explanations, Positions
 from cognizance.encoders.encoder import on_its_own
 from cognizance.errors import CognizanceError
 from cognizance.kernels.pool import one_blas_thread
@@ -31,6 +31,11 @@ class Results(NamedTuple):
     class_probability: Vector
     p_value: Vector
     known_probability: Vector | None
+    unsure: Mask | None
+    log_odds: Vector | None
+    likeliest: Index | None
+    """The first of the candidates, if a rule may choose another `label`."""
+    runners_up: Matrix | None
     objection: Array | None = None
     nearest: Index | None = None
     nearest_distance: Matrix | None = None
@@ -59,12 +64,13 @@ def results_of(
     model: Calibrated, rows: Dataset, rule: Rule | None = None, neighbors: int | None = None
 ) -> tuple[Results, Problems]:
     """Decide by `rule`, or else by the cut-off. With `neighbors`, explain in the same pass."""
-    apply = rule or CutoffRule(model.calibration)
+    apply, threshold = rule or CutoffRule(model.calibration), model.candidate_threshold
+    with_posterior = apply.needs_posterior or (model.revises_classes and threshold.lists_more)
 
     def work(batch: Batch) -> Results:
         batch.neighbors = neighbors or 1
-        outputs = model.outputs(batch, apply.needs_posterior)
-        known, label, close = apply(outputs)
+        outputs = model.outputs(batch, with_posterior)
+        known, label, close, unsure, log_odds = apply(outputs)
         if outputs.close_call is not None:
             close |= outputs.close_call
         if batch.always_unknown is not None:
@@ -78,6 +84,12 @@ def results_of(
             model.renaming.class_probability(batch) if model.renaming else batch.class_probability,
             model.calibration.p_values(outputs.familiarity),
             outputs.known_probability,
+            unsure,
+            log_odds,
+            None if label is outputs.label else outputs.label,
+            threshold.runners_up(*model.class_ratings(batch, outputs))
+            if threshold.lists_more
+            else None,
             *(_reasons(model, batch, outputs.familiarity, known) if neighbors else ()),
         )
 
@@ -130,6 +142,10 @@ def decide(
                 values[invalid] = np.nan
     label = model.class_array[results.label].astype(object)
     label[~known] = None
+    if (unsure := results.unsure) is not None:
+        unsure &= known
+        label[unsure] = None
+    likeliest = results.label if results.likeliest is None else results.likeliest
     return Decisions(
         id=rows.ids,
         known=known,
@@ -139,6 +155,7 @@ def decide(
         truncated=rows.truncated,
         problem=problem,
         classes=model.class_array,
+        positions=Positions(likeliest, results.runners_up, unsure),
         explanations=_explanations(model, rows, results, list(problems)) if neighbors else None,
     )
 
@@ -179,6 +196,8 @@ def _explanations(
             "nearest_label": labels.astype(object),
             "nearest_distance": results.nearest_distance,
         }
+        if model.examples.texts is not None:
+            nearest["nearest_text"] = model.examples.texts[results.nearest]
         for name, values in nearest.items():
             values[invalid] = np.nan if name == "nearest_distance" else None
     return Explanations(id=rows.ids, known=results.known, objection=results.objection, **nearest)

@@ -71,7 +71,7 @@ def fit_known(model: Fitted, training: Dataset) -> Fitted:
         model,
         scorer=fitted(scorer, training),
         head=training.head,
-        examples=Examples(training.ids, training.index, fingerprints, sample),
+        examples=Examples(training.ids, training.index, fingerprints, sample, training.texts),
     )
 
 

@@ -14,6 +14,7 @@ from cognizance.errors import CognizanceError
 from cognizance.kernel_head import MOST_POINTS
 from cognizance.recognizer import cross_validation as cv
 from cognizance.recognizer.calibrate import calibrate, with_cutoff, without_cutoff
+from cognizance.recognizer.candidates import with_true_class
 from cognizance.recognizer.decide import scores
 from cognizance.recognizer.fit import fit_known, known_rows
 from cognizance.recognizer.model import Calibrated, Fitted, lowered
@@ -119,11 +120,11 @@ def cross_validated(
     if closed_form and training.groups is None and len(found.rows) == len(training):
         familiarity = familiarity + cv.equal_classes_bias(model, training, familiarity)
     rows = replace(training, groups=splits.unit, head=model.head).take(found.rows)
-    rows = rows.with_arrays(familiarity=familiarity)
+    rows = with_true_class(rows.with_arrays(familiarity=familiarity), found.true_class)
     validation = Validation.of(rows.index, found.guess, None)
     rows = _followed_by(
         rows.take(np.argsort(splits.shuffle[found.rows], kind="stable")),
-        hopeless.with_arrays(familiarity=np.full(len(hopeless), LOWEST)),
+        with_true_class(hopeless.with_arrays(familiarity=np.full(len(hopeless), LOWEST)), None),
     )
     uncut = without_cutoff(model, rows, "cross-validation", training.groups is not None)
     return _with_repeats(with_cutoff(replace(uncut, validation=validation), rows), training)
@@ -136,7 +137,7 @@ def _followed_by(rows: Dataset, hopeless: Dataset) -> Dataset:
     # With groups, the rows of one group together weigh as much as one draw.
     size = max(len(rows) // len(np.unique(rows.groups)), 1) if hopeless.groups is not None else 1
     more = rows.groups.max() + 1 + np.arange(len(hopeless)) // size
-    return replace(rows, ids=None, truncated=None).joined(replace(hopeless, groups=more))
+    return rows.to_store(slice(None)).joined(replace(hopeless, groups=more))
 
 
 def _with_repeats(model: Calibrated, training: Dataset) -> Calibrated:

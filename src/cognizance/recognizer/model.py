@@ -7,6 +7,8 @@ import numpy as np
 
 from cognizance.arrays import Array, Index, Mask, Matrix, Vector
 from cognizance.calibration import LOWEST, Calibration, Promise
+from cognizance.calibration.candidates import ClassScores, Threshold
+from cognizance.calibration.wrong_answers import NO_ANSWERS, Bar, ReviewedAnswers
 from cognizance.data import Batch, Dataset, Head
 from cognizance.data.class_order import check_class_order
 from cognizance.data.copies import Fingerprints
@@ -21,6 +23,8 @@ from cognizance.recognizer.renaming import Renaming
 from cognizance.recognizer.repeats import Repeats
 from cognizance.recognizer.validation import Validation
 from cognizance.scorers.protocol import Scorer, familiarity
+
+_TINY = np.finfo(np.float64).tiny
 
 
 class Outputs(NamedTuple):
@@ -64,6 +68,7 @@ class Settings:
     """Whether the classifier itself gave `named_classes`, so that their order needs no check."""
     unknown_label: Label | None = None
     sigmoid: bool = False
+    store_texts: bool = False
     encoder: Encoder | None = None
     columns: dict[str, str] = field(default_factory=dict)
     """The names that the training table had for its text, label and other columns, by role."""
@@ -99,8 +104,12 @@ class Examples:
     y: Index
     fingerprints: Fingerprints
     sample: Dataset
+    texts: Array | None = None
+    """With `store_texts`: the rows as the user wrote them."""
 
     def __post_init__(self) -> None:
+        if self.texts is not None:
+            require_shape(self.texts, len(self.fingerprints.marks))
         require_shape(self.ids, len(self.fingerprints.marks))
         require_shape(self.y, len(self.fingerprints.marks))
 
@@ -184,6 +193,8 @@ class Calibrated(Fitted):
         validation: What `fit_calibrate` measured.
         refittable: Whether `fit_calibrate` cross-validated it, and could again on `held_out`.
         before_reviews: Once reviewed traffic sets the cut-off, the calibration of `held_out`.
+        class_scores: What sets the lists of candidates, if calibration rows had labels.
+        answers: What sets the limit on wrong answers, if the cut-off rests on reviewed traffic.
     """
 
     calibration: Calibration
@@ -195,6 +206,8 @@ class Calibrated(Fitted):
     validation: Validation | None = None
     refittable: bool = False
     before_reviews: Calibration | None = None
+    class_scores: ClassScores | None = None
+    answers: ReviewedAnswers | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -215,6 +228,32 @@ class Calibrated(Fitted):
     @lazy
     def class_array(self) -> Array:
         return as_array(self.classes)
+
+    @lazy
+    def candidate_threshold(self) -> Threshold:
+        if self.class_scores is None:
+            return Threshold()
+        return self.class_scores.threshold(self.calibration, self.promise.coverage)
+
+    @lazy
+    def answer_bar(self) -> Bar:
+        return self.answers.bar(self.calibration, self.promise) if self.answers else NO_ANSWERS
+
+    @lazy
+    def revises_classes(self) -> bool:
+        """Whether a stage changes how likely the classes are, so that the logits do not tell."""
+        return any(stage.classes for stage in self.stages)
+
+    def class_ratings(self, batch: Batch, outputs: Outputs | None = None) -> tuple[Batch, Index]:
+        """A batch whose logits rate all `classes`, and the class to give each accepted row.
+
+        `outputs` save a pass. They must have the posterior if the model `revises_classes`.
+        """
+        if not self.revises_classes:
+            return batch, batch.best
+        outputs = outputs or self.outputs(batch, posterior=True)
+        assert outputs.posterior is not None
+        return Batch(logits=np.log(np.maximum(outputs.posterior[:, :-1], _TINY))), outputs.label
 
     def probed(self) -> Self:
         """The model with the `expected` familiarity of its probes brought up to date."""

@@ -23,7 +23,7 @@ from cognizance.data.numbers import Numbers, is_missing, numbers
 from cognizance.encoders import Encoder
 from cognizance.encoders.coverage import check_training_texts
 from cognizance.encoders.raw import KINDS
-from cognizance.errors import CognizanceError
+from cognizance.errors import CognizanceError, OptionError
 from cognizance.recognizer.model import Fitted, Settings
 from cognizance.scorers import Auto
 from cognizance.scorers.combining import learns
@@ -123,7 +123,7 @@ def training_rows(
     rows = _completed(layout.match(arrays, head), data, fitted, labels, ids)
     if raw is not None:
         check_training_texts(replace(raw, y=rows.y))
-    return fitted, rows
+    return fitted, _with_texts(rows, data) if model.store_texts else rows
 
 
 def without_training(
@@ -164,6 +164,16 @@ def with_groups(rows: Dataset, groups: Any) -> Dataset:
             "group; a row that belongs with no other can have a group of its own."
         )
     return replace(rows, groups=np.unique(list(map(appearance, names)), return_inverse=True)[1])
+
+
+def _with_texts(rows: Dataset, data: Mapping[str, Any]) -> Dataset:
+    if "texts" not in data or rows.raw is None:
+        raise OptionError(
+            "There are no texts to store: these training rows are of another kind.",
+            "Fit on texts, or leave out {store_texts}.",
+            store_texts=None,
+        )
+    return replace(rows, texts=np.array(rows.raw.items, object))
 
 
 def _layout(

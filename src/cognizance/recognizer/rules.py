@@ -1,4 +1,4 @@
-"""Rules that turn a model's outputs into verdicts: the cut-off, and the least Bayesian risk."""
+"""Rules that turn a model's outputs into verdicts: the two limits, and the least Bayesian risk."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,18 +6,22 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from cognizance.arrays import Index, Mask, Matrix
-from cognizance.calibration import Calibration
+from cognizance.arrays import Index, Mask, Matrix, Vector
+from cognizance.calibration import Calibration, percent
+from cognizance.calibration.chance import Chance
+from cognizance.calibration.wrong_answers import TIE
 from cognizance.data.columns import require_names
 from cognizance.data.labels import UNKNOWN, Label, listing, text_of
 from cognizance.data.numbers import numbers
 from cognizance.errors import CognizanceError
-from cognizance.recognizer.model import Outputs
+from cognizance.recognizer.model import Calibrated, Outputs
 from cognizance.risk import least_risk_decision, penalty_matrix
 
 ROUNDING = 1e-4
 """Far more than a margin or a probability moves between one batch and another."""
 COSTS = "wrong_class", "missed_unknown", "false_rejection"
+_LEAST_DOUBT = 1e-9
+"""Keeps the log odds of a certain class finite, and clear of rounding."""
 
 
 class Verdict(NamedTuple):
@@ -25,6 +29,10 @@ class Verdict(NamedTuple):
     label: Index
     close_call: Mask
     """The rows whose verdict rounding could change. They are decided again, each on its own."""
+    unsure: Mask | None = None
+    """The known rows that get no answer."""
+    log_odds: Vector | None = None
+    """Those of each row's answer being right."""
 
 
 class Rule(Protocol):
@@ -45,6 +53,50 @@ class CutoffRule:
         scores = outputs.familiarity
         close = self.calibration.is_close_call(scores)
         return Verdict(self.calibration.accepts(scores), outputs.label, close)
+
+
+@dataclass(frozen=True, eq=False)
+class AnswerRule:
+    """Accepts as the cut-off does, and answers only rows with the `least` log odds or more."""
+
+    calibration: Calibration
+    chance: Chance
+    least: float
+
+    needs_posterior: ClassVar = True
+
+    def __call__(self, outputs: Outputs) -> Verdict:
+        known, label, close, *_ = CutoffRule(self.calibration)(outputs)
+        log_odds = self.chance.log_odds(signs(outputs))
+        close |= known & (np.abs(log_odds - self.least) < TIE / 2)
+        return Verdict(known, label, close, log_odds < self.least, log_odds)
+
+
+def signs(outputs: Outputs) -> Matrix:
+    """What tells whether an answer is right: the log odds of its class, and the familiarity."""
+    assert outputs.posterior is not None
+    classes = outputs.posterior[:, :-1]
+    own, total = classes[np.arange(len(classes)), outputs.label], classes.sum(1)
+    floor = _LEAST_DOUBT * total + np.finfo(np.float64).tiny
+    return np.column_stack([np.log((own + floor) / (total - own + floor)), outputs.familiarity])
+
+
+def promised_rule(model: Calibrated) -> Rule:
+    """The rule that keeps the model's promise, or a refusal if that takes a review first."""
+    if model.promise.wrong_answers is None:
+        return CutoffRule(model.calibration)
+    if model.answers is None:
+        raise needs_review(model)
+    return AnswerRule(model.calibration, model.answers.chance, model.answer_bar.least)
+
+
+def needs_review(model: Calibrated) -> CognizanceError:
+    """The refusal of a limit on wrong answers that nothing supports."""
+    return CognizanceError(
+        f"A limit of {percent(model.promise.wrong_answers or 0)} on wrong answers needs reviewed "
+        "traffic, which shows how many unknowns come, and this recognizer has none. Label a random "
+        "sample of your traffic (cognizance review) and pass it to update, or do without the limit."
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from cognizance.api.description import describe
 from cognizance.calibration import percent
 from cognizance.encoders import Preview, previews
+from cognizance.evaluation.answers import AnswerStep
 from cognizance.evaluation.assessment import Assessment
 from cognizance.evaluation.estimates import Estimate, share
 from cognizance.evaluation.promise import Step
@@ -28,6 +29,7 @@ def render(result: Assessment) -> str:
     with page.styled():
         scores = _distributions(result)
         curve = _curve(result) if result.unknown_rows and result.known_rows else None
+        answers = _answer_curve(result.answer_trade_off, result.model.promise.wrong_answers)
     *classes, unknown = result.per_class
     if len(classes) > MOST_CLASSES:
         classes = sorted(classes, key=lambda one: 2 if one.f1 is None else one.f1.high)
@@ -43,6 +45,11 @@ def render(result: Assessment) -> str:
         steps=[_shown(step, scores, curve) for step in steps],
         start=[step.false_rejection for step in steps].index(
             result.calibration.promise.false_rejection
+        ),
+        answers=answers.figure,
+        answer_steps=[_answers_shown(step, result, answers) for step in result.answer_trade_off],
+        answer_start=[step[:2] for step in result.answer_trade_off].index(
+            (result.model.promise.wrong_answers, None)
         ),
         classes=[*classes[:MOST_CLASSES], unknown],
         previews=_previews(result),
@@ -121,15 +128,55 @@ def _shown(step: Step, scores: Axes, curve: Axes | None) -> dict[str, Any]:
     words = {"limit": percent(step.false_rejection), "cutoff": f"{step.cutoff:.4g}"}
     words["setting"] = f"{step.false_rejection:g}"
     caught = None if missed is None else _complement(missed)
-    for name, rate in (("rejected", rejected), ("caught", caught), ("accuracy", step.accuracy)):
-        words[name] = text.figure(rate)
-        words[f"{name}_rows"] = (
-            "no such rows" if rate is None else f"{rate.count:,} of {rate.total:,}"
-        )
+    words |= _readings(rejected=rejected, caught=caught, accuracy=step.accuracy)
     places = {"--cutoff": _place(scores, step.cutoff, 0)[0]}
     if curve and rejected is not None and caught is not None:
         places["--x"], places["--y"] = _place(curve, rejected, caught)
     return {"words": words, "places": places}
+
+
+def _answer_curve(steps: list[AnswerStep], limit: float | None) -> Axes:
+    found = [(s.answered, w, w.low, w.high) for s in steps if (w := s.wrong_answers) is not None]
+    answered, wrong, low, high = np.array(sorted(found)).reshape(-1, 4).T
+    axes = _axes()
+    axes.fill_between(answered, low, high, color=page.UNKNOWN, alpha=0.15, linewidth=0)
+    axes.plot(answered, wrong, color=page.UNKNOWN)
+    if limit is not None:
+        axes.axhline(limit, color="grey", linestyle="--", linewidth=1)
+    top = 1.3 * max(wrong.max(initial=0), limit or 0, 0.02)
+    axes.set(xlabel="Rows answered", ylabel="Answers that are wrong")
+    axes.set(xlim=(0, 1), ylim=(0, min(top, 1.02)))
+    _in_percent(axes.xaxis, axes.yaxis)
+    return axes
+
+
+def _answers_shown(step: AnswerStep, result: Assessment, curve: Axes) -> dict[str, Any]:
+    """What the page displays at one position of the control of wrong answers."""
+    accepted = result.answer_trade_off[-1].answered
+    assert accepted.count is not None
+    assert accepted.total is not None
+    unsure = share(accepted.count - (step.answered.count or 0), accepted.total)
+    words = {"bar": "none", "bar_setting": "None"}
+    if step.limit is not None:
+        words = {"bar": percent(step.limit), "bar_setting": f"{step.limit:g}"}
+    elif (least := step.class_probability) is not None:
+        # Probabilities crowd near 1, where it takes more digits to tell them apart.
+        digits = int(np.clip(-np.log10(max(1 - least, 1e-9)), 1, 6))
+        words["bar"] = f"{least:.{digits}%}"
+    words |= _readings(answered=step.answered, wrong=step.wrong_answers, unsure=unsure)
+    x, y = _place(curve, step.answered, step.wrong_answers or 0)
+    return {"words": words, "places": {"--x": x, "--y": y}}
+
+
+def _readings(**rates: Estimate | None) -> dict[str, str]:
+    """Each rate in words, and the rows behind it."""
+    words = {}
+    for name, rate in rates.items():
+        words[name] = text.figure(rate)
+        words[f"{name}_rows"] = (
+            "no such rows" if rate is None else f"{rate.count:,} of {rate.total:,}"
+        )
+    return words
 
 
 def _complement(rate: Estimate) -> Estimate:

@@ -18,9 +18,19 @@ VERDICTS = {
     "exceeded": "The limit was exceeded",
     "untested": "The promise was not tested",
 }
+ANSWER_VERDICTS = {
+    "held": "The limit on wrong answers held",
+    "undecided": "The limit on wrong answers is not contradicted",
+    "exceeded": "The limit on wrong answers was exceeded",
+    "untested": "The limit on wrong answers was not tested",
+}
 METRICS = {
     "known_rejected": ("Known rows rejected", ".1%"),
     "unknowns_missed": ("Unknowns missed", ".1%"),
+    "answered": ("Rows answered", ".1%"),
+    "wrong_answers": ("Answers that are wrong", ".1%"),
+    "candidate_coverage": ("Candidates that hold the true class", ".1%"),
+    "candidate_size": ("Mean number of candidates", ".2f"),
     "accuracy": ("Accuracy, K + 1 classes", ".1%"),
     "macro_f1": ("Macro F1, K + 1 classes", ".3f"),
     "closed_set_accuracy": ("Accuracy on known rows, none rejected", ".1%"),
@@ -70,6 +80,11 @@ def summary(result: Assessment) -> str:
             ],
         ),
     ]
+    if limited := result.answer_promise:
+        unsure = f"{result.unsure:.1%} of the rows are unsure."
+        paragraphs.insert(
+            2, _wrapped(f"{ANSWER_VERDICTS[limited.verdict]}. {limited.reason} {unsure}")
+        )
     rows = [
         [f"{one.label!r:.40}", f"{rate.count:,} of {one.rows:,}", figure(rate), span(rate)]
         for one in rejected_most(result, 5)

@@ -71,6 +71,8 @@ class Job(msgspec.Struct, frozen=True):
     """The decisions on each slice, as an Arrow table or a list of records."""
     known: bytes = b""
     """One boolean for each valid row that is decided."""
+    unsure: int = 0
+    """How many of those are known, but got no answer."""
 
     def __len__(self) -> int:
         return len(next(iter(self.data.values())))
@@ -162,7 +164,8 @@ def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
         raise _refusal(409, error) from None
     growth = _SLICE_SECONDS / max(time.perf_counter() - start, _SLICE_SECONDS / _MOST_GROWTH)
     # The alarm awaits the rate of rejections of the model's own promise.
-    watched = served.digest if recognizer is served.recognizer and not penalties else None
+    own = recognizer is served.recognizer or recognizer.cutoff == served.recognizer.cutoff
+    watched = served.digest if own and not penalties else None
 
     problems = decisions.problem
     assert problems is not None
@@ -176,6 +179,7 @@ def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
                 problems[place][row - rows.start] = why
     table = _tabulated(decisions, jobs[0].call)
     known, valid = decisions.known.tobytes(), [why is None for why in problems.tolist()]
+    unsure = decisions.positions.unsure
 
     results: list[Answer | Refusal | Job] = []
     for job, place in zip(jobs, places, strict=True):
@@ -190,8 +194,9 @@ def advance(jobs: Sequence[Job]) -> list[Answer | Refusal | Job]:
             slice_size=job.slice_size * growth,
             parts=(*job.parts, table[place]),
             known=job.known + bytes(compress(known[place], valid[place])),
+            unsure=job.unsure + (0 if unsure is None else int(unsure[place].sum())),
         )
-        verdicts = Verdicts(watched, job.known, job.done - len(job.known))
+        verdicts = Verdicts(watched, job.known, job.done - len(job.known), job.unsure)
         results.append(job if job.done < len(job) else Answer(job.write(), verdicts))
     return results
 

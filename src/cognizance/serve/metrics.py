@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, generate_latest
 
+from cognizance.decisions import OUTCOMES
 from cognizance.traffic.monitor import Monitor
 
 Question = Literal["metrics", "clear alarm"]
@@ -28,10 +29,11 @@ class Verdicts(NamedTuple):
     """What the counts and the monitor need to know of one answer."""
 
     model: str | None
-    """The SHA-256 of the model, or `None` if the request changed its promise or gave penalties."""
+    """The SHA-256 of the model, or `None` if the request moved its cut-off or gave penalties."""
     known: bytes
     """One boolean for each valid row."""
     invalid: int
+    unsure: int
 
 
 class RequestRecord(NamedTuple):
@@ -51,6 +53,9 @@ class Metrics:
         self._registry = registry = CollectorRegistry()
         self._verdicts = Counter(
             "cognizance_verdicts", "Rows answered.", ["verdict"], registry=registry
+        )
+        self._outcomes = Counter(
+            "cognizance_outcomes", "Valid rows by their outcome.", ["outcome"], registry=registry
         )
         self._requests = Counter(
             "cognizance_requests", "Requests to /decide.", ["status"], registry=registry
@@ -73,6 +78,8 @@ class Metrics:
             Gauge(f"cognizance_{name}", meaning, registry=registry).set_function(read)
         for verdict in ("known", "unknown", "invalid"):
             self._verdicts.labels(verdict)
+        for outcome in OUTCOMES:
+            self._outcomes.labels(outcome)
         monitor.update([])  # compiles it
         self._watch = digest, monitor
         self.watch(digest, monitor)
@@ -134,12 +141,15 @@ class Metrics:
         self._requests.labels(record.status).inc()
         if record.verdicts is None:
             return
-        model, known, invalid = record.verdicts
+        model, known, invalid, unsure = record.verdicts
         self._latency.observe(record.seconds)
         counts = {"known": known.count(1), "unknown": known.count(0), "invalid": invalid}
-        for verdict, count in counts.items():
-            if count:
-                self._verdicts.labels(verdict).inc(count)
+        answered = counts["known"] - unsure
+        outcomes = {"answer": answered, "unsure": unsure, "unknown": counts["unknown"]}
+        for counter, found in ((self._verdicts, counts), (self._outcomes, outcomes)):
+            for name, count in found.items():
+                if count:
+                    counter.labels(name).inc(count)
         digest, monitor = self._watch
         if model == digest:
             monitor.update(np.frombuffer(known, bool))

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta
 
 from cognizance.arrays import Mask, Vector
-from cognizance.decisions import Decisions, Explanations
+from cognizance.decisions import NOT_COLUMNS, OUTCOMES, Decisions, Explanations
 from cognizance.serve.json_bodies import FIELDS, LIST_TYPES, Inputs
 from cognizance.serve.options import Options
 from cognizance.serve.settings import ARROW, JSON, MIB, Limits
@@ -21,7 +21,7 @@ Schema = dict[str, Any]
 
 _CELL_TYPES: dict[Any, Any] = {Mask | None: bool, Vector | None: float | None}
 """The JSON type of one cell of a column. Other columns may hold any value, as labels do."""
-_NOT_COLUMNS = ("classes", "explanations")
+_MADE_CELL_TYPES: dict[str, Any] = {"outcome": Literal[OUTCOMES], "candidates": list[Any]}
 _REFERENCE = "#/components/schemas/{name}"
 _BINARY = {"schema": {"type": "string", "contentMediaType": ARROW}}
 
@@ -51,6 +51,9 @@ def describe_api(inputs: Inputs, limits: Limits, token: bool) -> Schema:
         return {"operationId": name, "summary": summary, "responses": responses, **more}
 
     columns = {name: (name, cell, default) for name, cell, default in _columns(Decisions)}
+    for name, kind in _MADE_CELL_TYPES.items():
+        cell: Any = Annotated[kind, Meta(description=getattr(Decisions, name).__doc__)]
+        columns[name] = name, cell, msgspec.NODEFAULT
     for name, cell, _ in _columns(Explanations):
         columns.setdefault(name, (name, cell, msgspec.UNSET))
     decision: Any = _struct("Decision", *columns.values())
@@ -134,7 +137,7 @@ def _columns(table: type[Any]) -> Iterator[tuple[Any, ...]]:
         if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
     }
     for field in fields(table):
-        if field.name not in _NOT_COLUMNS:
+        if field.name not in NOT_COLUMNS:
             meaning = Meta(description=docstrings.get(field.name))
             kind: Any = field.type
             cell: Any = Annotated[_CELL_TYPES.get(kind | None, Any), meaning]

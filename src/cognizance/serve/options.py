@@ -32,6 +32,13 @@ class Options(msgspec.Struct, frozen=True):
     per_class: Annotated[bool | UnsetType, Meta(description="Keep the limit in each class.")] = (
         UNSET
     )
+    wrong_answers: Annotated[
+        Share | UnsetType | None,
+        Meta(description="The limit on wrong answers, or `none`. It takes an updated model."),
+    ] = UNSET
+    coverage: Annotated[
+        Share | UnsetType, Meta(description="How often `candidates` hold the true class.")
+    ] = UNSET
     penalties: Annotated[
         tuple[Cost, Cost, Cost] | UnsetType,
         Meta(
@@ -43,7 +50,7 @@ class Options(msgspec.Struct, frozen=True):
     @property
     def promise(self) -> dict[str, Any]:
         """The arguments for `Recognizer.set_promise` that were given."""
-        names = ("false_rejection", "confidence", "per_class")
+        names = ("false_rejection", "confidence", "per_class", "wrong_answers", "coverage")
         return {name: value for name in names if (value := getattr(self, name)) is not UNSET}
 
 
@@ -65,7 +72,7 @@ def read_options(request: Request) -> Options:
     except msgspec.ValidationError as error:  # it names types and places, never a value
         detail = f"A query parameter is invalid. {error}. /openapi.json describes each."
         raise Refusal(422, detail.replace("$.", "")) from None
-    if options.penalties and options.promise:
-        both = f"penalties or {' and '.join(options.promise)}"
+    if options.penalties and (limits := [name for name in options.promise if name != "coverage"]):
+        both = f"penalties or {' and '.join(limits)}"
         raise Refusal(409, f"Penalties decide in place of the promise. Send {both}, not both.")
     return options

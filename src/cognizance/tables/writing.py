@@ -60,7 +60,7 @@ class _Parquet:
 
         if self._writer is None:
             # Only these repeat; trying a dictionary on scores and ids wastes time.
-            repeating = [name for name in table.column_names if name in ("label", "best_guess")]
+            repeating = ["label", "best_guess", "outcome", "candidates.list.element"]
             writer = pq.ParquetWriter(
                 self._file, table.schema, use_dictionary=repeating, write_page_checksum=True
             )
@@ -135,6 +135,10 @@ def _as_text(column: Any) -> Any:
 
 
 def _delimited(column: Any, separator: str) -> Any:
+    if pa.types.is_list(column.type):
+        # JSON keeps any names apart. Few lists differ, so each is quoted once.
+        lists = _json(column).dictionary_encode()
+        return _delimited(lists.dictionary, separator).take(lists.indices)
     text = _as_text(column).fill_null("")
     if _is_number(column.type) or not _holds(text, b'=+-@"\t\r\n,;'):
         return text
@@ -151,15 +155,17 @@ def _delimited(column: Any, separator: str) -> Any:
 def _json(column: Any) -> Any:
     if hasattr(column.type, "value_type"):
         lists = column.cast(pa.list_(column.type.value_type))
-        items = pa.ListArray.from_arrays(lists.offsets, _json(lists.values), mask=lists.is_null())
-        return _joined("[", pc.binary_join(items, ", "), "]").fill_null("null")
+        items = pa.ListArray.from_arrays(lists.offsets, _json(lists.values))
+        text = _joined("[", pc.binary_join(items, ", "), "]")
+        return pc.if_else(lists.is_null(), "null", text) if lists.null_count else text
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, None)
     text = _as_text(column)
     if _is_number(column.type):
         return text.fill_null("null")
     if _holds(text, b'"\\' + bytes(range(32))):
-        return pa.array([json.dumps(cell, ensure_ascii=False) for cell in text.to_pylist()])
+        cells = [json.dumps(cell, ensure_ascii=False) for cell in text.to_pylist()]
+        return pa.array(cells, pa.string())
     return _joined('"', text, '"').fill_null("null")
 
 

@@ -29,6 +29,8 @@ class Tally:
     first_invalid_row: int | None = None
     """Counted from 1."""
     first_problem: str | None = None
+    unsure: int = 0
+    """How many of the known rows got no answer."""
 
     @property
     def rows(self) -> int:
@@ -37,16 +39,19 @@ class Tally:
     def __str__(self) -> str:
         share = f" ({self.unknown / self.rows:.1%})" if self.rows else ""
         invalid = f", {self.invalid:,} invalid" if self.invalid else ""
-        return f"{self.known:,} known, {self.unknown:,} unknown{share}{invalid}"
+        unsure = f" ({self.unsure:,} of them unsure)" if self.unsure else ""
+        return f"{self.known:,} known{unsure}, {self.unknown:,} unknown{share}{invalid}"
 
     @classmethod
     def of(cls, decisions: Any) -> "Tally":
         problem, known = decisions.column("problem"), pc.sum(decisions.column("known")).as_py() or 0
         invalid = len(problem) - problem.null_count
+        counts = known, len(problem) - known - invalid, invalid
+        unsure = known - (len(problem) - decisions.column("label").null_count)
         if not invalid:
-            return cls(known, len(problem) - known)
+            return cls(*counts, unsure=unsure)
         row = pc.index(problem.is_valid(), True).as_py()
-        return cls(known, len(problem) - known - invalid, invalid, row + 1, problem[row].as_py())
+        return cls(*counts, row + 1, problem[row].as_py(), unsure)
 
     def __add__(self, later: "Tally") -> "Tally":
         return Tally(
@@ -56,6 +61,7 @@ class Tally:
             self.first_invalid_row
             or (later.first_invalid_row and self.rows + later.first_invalid_row),
             self.first_problem or later.first_problem,
+            self.unsure + later.unsure,
         )
 
 
@@ -100,7 +106,7 @@ def explanation_columns(recognizer: Recognizer, found: Any, label_type: Any) -> 
         pa.string() if examples.ids.dtype == object else pa.from_numpy_dtype(examples.ids.dtype)
     )
     kinds = {"nearest_id": id_type, "nearest_label": label_type, "nearest_distance": pa.float64()}
-    for name, kind in kinds.items():
+    for name, kind in (kinds | {"nearest_text": pa.string()}).items():
         if (array := getattr(found, name)) is not None:
             cells = np.ravel(array).tolist()
             if kind == pa.string():

@@ -1,0 +1,249 @@
+"""The limit on wrong answers, the candidates against MAPIE, and the time that they add."""
+
+import copy
+import csv
+import time
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from mapie.classification import SplitConformalClassifier
+from scipy.special import softmax
+from scipy.stats import binom
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from benchmarks.harness import duration, open_set, options, table, write_page
+from cognizance import CognizanceError, Recognizer
+
+SETS, CHATBOTS = ("banking77", "clinc150", "fashion", "letter"), ("sofmattress", "powerplay11")
+REVIEWED, CHATBOT_REVIEWED, UNKNOWN_SHARE = 500, 200, 0.2
+SPLITS, COVERAGES = 20, (0.95, 0.98)
+MAPIE_METHODS = {"lac": True, "aps": "randomized", "raps": "randomized", "top_k": True}
+"""Each of MAPIE's scores, with the `include_last_label` that gives its shortest sets."""
+
+
+def calibrated(data):
+    (train, y), (held_out, labels) = data["train"], data["cal"]
+    recognizer = Recognizer().fit(embeddings=train, labels=y, head=data["head"])
+    return recognizer.calibrate(embeddings=held_out, labels=labels)
+
+
+def thinned(labels, rng):
+    """The known rows, and enough unknown ones to be `UNKNOWN_SHARE` of all, shuffled."""
+    known, unknown = np.flatnonzero(labels >= 0), rng.permutation(np.flatnonzero(labels < 0))
+    wanted = round(len(known) * UNKNOWN_SHARE / (1 - UNKNOWN_SHARE))
+    return rng.permutation(np.r_[known, unknown[:wanted]])
+
+
+def limited(recognizer, rows, labels, reviewed, judged, limit):
+    """The share answered and the share of answers wrong, without the limit and with it."""
+    updated = copy.copy(recognizer).update(embeddings=rows[reviewed], labels=labels[reviewed])
+
+    def rates():
+        decisions = updated.decide(embeddings=rows[judged])
+        answered = decisions.outcome == "answer"
+        wrong = decisions.label[answered] != labels[judged][answered]
+        return answered.mean(), wrong.mean() if len(wrong) else np.nan
+
+    before = rates()
+    try:
+        updated.wrong_answers = limit
+    except CognizanceError:
+        return *before, 0.0, np.nan
+    return *before, *rates()
+
+
+def by_softmax(confidence, wrong, reviewed, judged, limit):
+    """The share answered by thresholds on the softmax, tested from the strictest that can pass."""
+    ranked = reviewed[np.argsort(-confidence[reviewed])]
+    counts = np.arange(1, len(ranked) + 1)
+    possible = binom.cdf(0, counts, limit) <= 0.1
+    failed = possible & (binom.cdf(wrong[ranked].cumsum(), counts, limit) > 0.1)
+    last = np.argmax(np.append(failed, True)) - 1
+    return np.mean(confidence[judged] >= confidence[ranked[last]]) if possible[last] else 0.0
+
+
+def draws_on(name, recognizer, rows, labels, draws, n_reviewed, limit):
+    """A row of the table. `draws` are shuffled positions, of which the first are reviewed."""
+    plain = recognizer.decide(embeddings=rows)
+    wrong = plain.best_guess != labels
+    found = np.array(
+        [
+            (
+                *limited(recognizer, rows, labels, *parts, limit),
+                by_softmax(plain.class_probability, wrong, *parts, limit),
+            )
+            for draw in draws
+            for parts in [np.split(draw, [n_reviewed])]
+        ]
+    )
+    _, unlimited, answered, rate, rival = found.T
+    met = ~np.isnan(rate)
+    shares = unlimited.mean(), rate[met].mean() if met.any() else np.nan
+    print(name, answered.mean(), np.mean(rate > limit), flush=True)
+    row = [name, f"{limit:.0%}", f"{answered.mean():.2f}", f"{rival.mean():.2f}"]
+    row += [f"{share:.1%}" for share in (*shares, np.mean(rate > limit), np.mean(~met))]
+    return row, (answered.mean(), rival.mean())
+
+
+def chatbot(folder, name):
+    """A recognizer fitted on a chatbot's training phrases, and its traffic as embeddings."""
+
+    def read(part):
+        with (folder / f"{name}_{part}.csv").open(encoding="utf-8") as file:
+            rows = list(csv.DictReader(file))
+        return [row["text"] for row in rows], np.array([row["label"] or None for row in rows])
+
+    (phrases, intents), (queries, labels) = read("train"), read("test")
+    train, traffic = (Recognizer().encode(texts=t)["texts"].embeddings for t in (phrases, queries))
+    return Recognizer().fit_calibrate(embeddings=train, labels=intents), traffic, labels
+
+
+def wrong_answers(folder, sets, n_draws):
+    rng, lines, answered = np.random.default_rng(0), [], []
+    for name, (data, recognizer) in sets.items():
+        rows, y = data["test"]
+        draws, labels = [thinned(y, rng) for _ in range(n_draws)], np.where(y < 0, None, y)
+        line, shares = draws_on(name, recognizer, rows, labels, draws, REVIEWED, 0.05)
+        lines.append(line)
+        answered.append(shares)
+    lines.append(["Mean", "5%", *(f"**{mean:.2f}**" for mean in np.mean(answered, 0)), *[""] * 4])
+    for name in CHATBOTS:
+        recognizer, rows, labels = chatbot(folder / "hint3", name)
+        draws = [rng.permutation(len(rows)) for _ in range(n_draws)]
+        lines.append(draws_on(name, recognizer, rows, labels, draws, CHATBOT_REVIEWED, 0.2)[0])
+    header = ["Set", "Limit", "Answered", "By the softmax", "Wrong, no limit", "Wrong"]
+    return (
+        "## Wrong answers",
+        f"The first four sets' test rows are thinned to {UNKNOWN_SHARE:.0%} unknown, and "
+        f"{REVIEWED} go to `update`. The last two are real chatbot traffic (HINT3; Arora et al., "
+        f"2020), of which {CHATBOT_REVIEWED} rows do. The rest are judged. Figures are over "
+        f"{n_draws} draws, and a limit that cannot be met answers nothing. The softmax's threshold "
+        "is tested on the same reviewed rows, from the strictest on. 90% confidence allows 10% of "
+        f"draws over the limit; with sampling error, {binom.ppf(0.99, n_draws, 0.1) / n_draws:.1%} "
+        "(99th percentile). The judged rows are few too, which puts more draws over it.",
+        table([*header, "Draws over the limit", "Cannot be met"], lines),
+    )
+
+
+class Softmax(ClassifierMixin, BaseEstimator):
+    """Logits as a fitted classifier, which is what MAPIE takes."""
+
+    def fit(self, X, y=None):
+        self.classes_, self.n_features_in_ = np.arange(X.shape[1]), X.shape[1]
+        return self
+
+    def predict_proba(self, X):
+        return softmax(np.asarray(X, np.float64), 1)
+
+    def predict(self, X):
+        return X.argmax(1)
+
+
+def one_split(recognizer, data, rng):
+    """The coverage and the mean size of each method's lists, at each of `COVERAGES`."""
+    rows, y = (np.concatenate(parts) for parts in zip(data["cal"], data["test"], strict=True))
+    first, second = np.split(rng.permutation(np.flatnonzero(y >= 0)), [len(data["cal"][1])])
+    recognizer = copy.copy(recognizer).calibrate(embeddings=rows[first], labels=y[first])
+    first, second = (p[recognizer.decide(embeddings=rows[p]).known] for p in (first, second))
+    logits = rows @ data["head"][0].T + data["head"][1]
+    found = {}
+    for coverage in COVERAGES:
+        recognizer.coverage = coverage
+        lists = recognizer.decide(embeddings=rows[second]).candidates
+        sets = {"`candidates`": np.zeros(logits[second].shape, bool)}
+        for row, listed in enumerate(lists):
+            sets["`candidates`"][row, listed] = True
+        for method, last in MAPIE_METHODS.items():
+            rival = SplitConformalClassifier(
+                Softmax().fit(logits), coverage, method, random_state=0
+            )
+            rival.conformalize(logits[first], y[first])
+            settings = {"include_last_label": last}
+            _, theirs = rival.predict_set(logits[second], conformity_score_params=settings)
+            sets[f"MAPIE, `{method}`"] = theirs[:, :, 0]
+        best = np.eye(logits.shape[1], dtype=bool)[logits[second].argmax(1)]
+        sets["MAPIE, `lac` with the best class"] = sets["MAPIE, `lac`"] | best
+        for method, chosen in sets.items():
+            held, sizes = chosen[np.arange(len(second)), y[second]], chosen.sum(1)
+            found.setdefault(method, []).append([held.mean(), sizes.mean(), np.mean(sizes == 0)])
+    return found
+
+
+def candidates(sets):
+    rng, lines, names = np.random.default_rng(0), {}, ("clinc150", "banking77")
+    for name in names:
+        splits = [one_split(sets[name][1], sets[name][0], rng) for _ in range(SPLITS)]
+        for method in splits[0]:
+            for held, size, empty in np.mean([split[method] for split in splits], 0):
+                cell = f"{held:.1%}, {size:.3f}" + f" ({empty:.1%} empty)" * bool(empty >= 0.0005)
+                lines.setdefault(method, [method]).append(cell)
+    return (
+        "## Candidates",
+        f"The coverage and the mean length, on accepted known rows, over {SPLITS} random splits of "
+        "the known calibration and test rows. MAPIE is calibrated on the accepted calibration "
+        "rows. Its sets may be empty; a list of `candidates` always holds the answer.",
+        table(["", *(f"{n}, {c:.0%}" for n in names for c in COVERAGES)], lines.values()),
+    )
+
+
+def times(recognizers, data, calls):
+    """The least processor time of a call to each, taking turns so that noise hits all alike."""
+    found = np.empty((15, len(recognizers)))
+    for turn, at in np.ndindex(found.shape):
+        start = time.process_time()
+        for _ in range(calls):
+            recognizers[at].decide(**data)
+        found[turn, at] = (time.process_time() - start) / calls
+    return found.min(0)
+
+
+def added_time(sets):
+    lines = []
+    for name in ("clinc150", "fashion"):
+        data, recognizer = sets[name]
+        (weight, bias), (rows, y), (held_out, labels) = data["head"], data["test"], data["cal"]
+        alone = Recognizer().calibrate(logits=held_out @ weight.T + bias, labels=labels)
+        reviewed = thinned(y, np.random.default_rng(0))[:REVIEWED]
+        updated = copy.copy(recognizer).update(embeddings=rows[reviewed], labels=y[reviewed])
+        for kind, model, arrays, changes in (
+            ("logits", alone, {"logits": np.tile(rows @ weight.T + bias, (20, 1))}, {}),
+            ("embeddings", recognizer, {"embeddings": rows}, {}),
+            ("embeddings, updated", updated, {"embeddings": rows}, {"wrong_answers": 0.1}),
+        ):
+            bare = Recognizer.of(replace(model.model, class_scores=None))
+            full = [copy.copy(model).set_promise(coverage=c, **changes) for c in COVERAGES]
+            for count, calls in ((1, 100), (None, 1)):
+                some = {key: values[:count] for key, values in arrays.items()}
+                base, *more = times([bare, *full], some, calls)
+                n_rows = f"{len(*some.values()):,}"
+                added = (f"{taken / base - 1:+.0%}" for taken in more)
+                lines.append([name, kind, n_rows, duration(base), *added])
+    header = ["Set", "Input", "Rows", "Without", *(f"Coverage of {c:.0%}" for c in COVERAGES)]
+    return (
+        "## Time added to `decide`",
+        "Processor time, against the same recognizer without lists or a limit. The updated one has "
+        "a limit of 10% on wrong answers too. Reading `candidates` then makes its Python lists.",
+        table(header, lines),
+    )
+
+
+def main():
+    parser = options(__doc__)
+    parser.add_argument("--draws", type=int, default=200, help="reviews to draw for each set")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    loaded = {name: open_set(arguments.data / f"{name}.npz") for name in SETS}
+    sets = {name: (data, calibrated(data)) for name, data in loaded.items()}
+    write_page(
+        "answers",
+        "Wrong answers and candidates",
+        *wrong_answers(arguments.data, sets, arguments.draws),
+        *candidates(sets),
+        *added_time(sets),
+        packages=("mapie",),
+    )
+
+
+if __name__ == "__main__":
+    main()
