@@ -23,7 +23,7 @@ def ranked(wrong, foretold, groups=None):
     log_odds = -logit(np.broadcast_to(foretold, n))
     groups = np.arange(n) if groups is None else groups
     return ReviewedAnswers(
-        None, np.zeros(n), np.array(wrong, bool), groups, log_odds, -np.arange(n)
+        None, np.zeros(n), np.array(wrong, bool), groups, log_odds, -np.arange(n), n
     )
 
 
@@ -84,7 +84,9 @@ def test_rows_that_tie_are_answered_together_or_not_at_all():
     random = np.random.default_rng(0)
     signs = (np.arange(600) >= 400)[:, None] * -1.0
     right = random.random(600) > np.where(signs[:, 0], 0.4, 0.005)
-    reviewed = ReviewedAnswers.of(signs, np.zeros(600), np.ones(600, bool), right, np.arange(600))
+    reviewed = ReviewedAnswers.of(
+        signs, np.zeros(600), np.ones(600, bool), right, np.arange(600), n_rows=600
+    )
     least = reviewed.bar(ACCEPT_ALL, FIVE).least
     assert (reviewed.chance.log_odds(np.array([[0.0], [-1.0]])) >= least).tolist() == [True, False]
 

@@ -35,6 +35,7 @@ def draw(seed, n_rows, kinds=5):
 
 TEST = draw(0, 4000)
 X, TRUTH = TEST.values()
+MERGED = np.where(TRUTH == 1, 2, TRUTH)
 
 
 def rates(recognizer, x=X, truth=TRUTH):
@@ -124,7 +125,7 @@ def test_a_limit_that_is_no_share_is_refused(updated, value):
 
 
 def test_a_limit_that_cannot_be_met_names_one_that_can(updated):
-    with pytest.raises(CognizanceError, match=r"cannot be met.*further reviews") as refusal:
+    with pytest.raises(CognizanceError, match=r"cannot be met.*Further reviews") as refusal:
         updated.wrong_answers = 0.005
     assert updated.wrong_answers is None
     tightest = str(refusal.value).partition("tightest that can is ")[2].partition("%")[0]
@@ -133,7 +134,8 @@ def test_a_limit_that_cannot_be_met_names_one_that_can(updated):
 
 
 def test_few_groups_cannot_meet_what_as_many_rows_can(fitted):
-    grouped = copy.copy(fitted).update(**draw(2, 500), groups=np.arange(500) % 44)
+    grouped = copy.copy(fitted).set_promise(false_rejection=0.1)
+    grouped.update(**draw(2, 500), groups=np.arange(500) % 44)
     with pytest.raises(CognizanceError, match=r"500 reviewed rows \(44 groups\)"):
         grouped.wrong_answers = 0.05
 
@@ -168,14 +170,23 @@ def test_a_frequent_input_that_reviewers_disagree_on_counts_as_often_as_it_comes
         (lambda r: r.add_class(5, embeddings=2 * CENTRES[5] + X[:20] / 3), TRUTH),
         (lambda r: r.rename_class(0, 1), np.where(TRUTH == 0, 1, TRUTH)),
         (lambda r: r.remove_class(0), np.where(TRUTH == 0, None, TRUTH)),
+        (lambda r: r.remove_class(0).rename_class(1, 2), np.where(TRUTH == 0, None, MERGED)),
     ],
-    ids=["update", "adapt", "promise", "add", "merge", "remove"],
+    ids=["update", "adapt", "promise", "add", "merge", "remove", "remove and merge"],
 )
 def test_it_holds_after_later_changes(limited, change, truth):
     answered, wrong, _ = rates(change(limited), X, truth)
     assert wrong < 0.045
     assert answered == pytest.approx(limited.describe()["answers"]["answered"], abs=0.06)
     assert answered > 0.2
+
+
+def test_it_is_tested_again_when_adapt_finds_more_unknowns(fitted):
+    flood = np.r_[np.flatnonzero(pd.isna(TRUTH)), :500]
+    recognizer = copy.copy(fitted).update(**draw(2, 1500)).set_promise(wrong_answers=0.08)
+    assert rates(recognizer, X[flood], TRUTH[flood])[1] > 0.08
+    answered, wrong, _ = rates(recognizer.adapt(embeddings=X[flood]), X[flood], TRUTH[flood])
+    assert wrong < 0.08 < answered
 
 
 def test_fitting_again_needs_another_review(limited):

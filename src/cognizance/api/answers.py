@@ -34,6 +34,8 @@ def describe_candidates(model: Calibrated) -> dict[str, Any]:
             f" {percent(model.promise.coverage)} would take more of them, or a classifier that "
             f"more often has the true class among its first {MOST_CANDIDATES}."
         )
+    if len(model.promised_classes(calibration.y)) < len(model.classes):
+        summary += " That does not yet cover all added classes."
     return {"coverage": coverage, "summary": summary}
 
 
@@ -50,7 +52,7 @@ def describe_answers(model: Calibrated) -> dict[str, Any] | None:
     surety = f"With {percent(confidence)} confidence" if confidence else "On average"
     summary = (
         f"{surety}, at most {percent(limit)} of the answers will be wrong, if the traffic stays "
-        f"like the {len(reviewed.wrong):,} reviewed rows. About {bar.answered:.0%} of it then gets "
+        f"like the {reviewed.n_rows:,} reviewed rows. About {bar.answered:.0%} of it then gets "
         "an answer. This limit is estimated by cross-validation, not proved."
     )
     return {"met": True, "answered": bar.answered, "summary": summary}
@@ -61,8 +63,8 @@ def why_unmet(model: Calibrated) -> str:
     reviewed, promise = model.answers, model.promise
     assert reviewed is not None
     assert promise.wrong_answers is not None
-    n_rows, n_draws = len(reviewed.wrong), len(np.unique(reviewed.groups))
-    what = "groups" if model.calibration.counts == "groups" else "distinct rows"
+    n_rows, n_draws = reviewed.n_rows, len(np.unique(reviewed.groups))
+    what = "groups" if model.calibration.counts == "groups" else "of which count"
     sentences = [
         f"A limit of {percent(promise.wrong_answers)} on wrong answers cannot be met on these "
         f"{n_rows:,} reviewed rows{f' ({n_draws:,} {what})' * (n_draws < n_rows)}."
@@ -87,11 +89,11 @@ def answers_are_met(model: Settings) -> bool:
     return isinstance(model, Calibrated) and model.answer_bar.met
 
 
-def warn_if_unmet(model: Settings) -> None:
+def warn_if_unmet(model: Settings, stacklevel: int) -> None:
     """Say so if reviewed rows leave a model without answers. It is kept for all that it learnt."""
     limited = isinstance(model, Calibrated) and model.answers and describe_answers(model)
     if limited and not limited["met"]:
-        warnings.warn(limited["summary"], CognizanceWarning, stacklevel=4)
+        warnings.warn(limited["summary"], CognizanceWarning, stacklevel=stacklevel)
 
 
 def require_answers(model: Settings) -> None:

@@ -335,6 +335,7 @@ class Recognizer:
             0.4
         """
         self.model = adapt(*self._parsed(data), bool(same_source))
+        warn_if_unmet(self.model, stacklevel=3)
         return self
 
     def posterior(self, **data: Unpack[Data]) -> Matrix:
@@ -600,7 +601,7 @@ class Recognizer:
         """Move to this state, and say so if its promise is weaker than the one asked for."""
         if isinstance(model, Calibrated) and model.calibration.promise != model.promise:
             warnings.warn(shortfall(model), CognizanceWarning, stacklevel=3)
-        warn_if_unmet(model)
+        warn_if_unmet(model, stacklevel=4)
         self.model = model
         return self
 

@@ -9,13 +9,13 @@ tests start where the chances foretell the most power.
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from cognizance.arrays import Array, Index, Mask, Matrix, Vector
 from cognizance.calibration.chance import Chance, cross_fitted
-from cognizance.calibration.cutoff import Calibration, draw_weights
+from cognizance.calibration.cutoff import LOWEST, Calibration, draw_weights
 from cognizance.calibration.promise import Promise
 from cognizance.data.labels import turns_in_class
 from cognizance.kernels.rows import require_shape
@@ -72,6 +72,7 @@ class ReviewedAnswers:
         groups: A number that is the same for rows that count as one draw.
         left_out: Its log odds of being right, under a ranking that was fitted without its group.
         served: Those under `chance`. They turn a share of rows into a bar, and test nothing.
+        n_rows: How many rows were reviewed, with those that do not count, such as copies.
     """
 
     chance: Chance
@@ -80,6 +81,7 @@ class ReviewedAnswers:
     groups: Index
     left_out: Vector
     served: Vector
+    n_rows: int
 
     def __post_init__(self) -> None:
         for values in (self.wrong, self.groups, self.left_out, self.served):
@@ -87,14 +89,24 @@ class ReviewedAnswers:
 
     @classmethod
     def of(
-        cls, signs: Matrix, familiarity: Vector, known: Mask, right: Mask, groups: Index
+        cls,
+        signs: Matrix,
+        familiarity: Vector,
+        known: Mask,
+        right: Mask,
+        groups: Index,
+        *,
+        n_rows: int,
     ) -> Self:
         rows = np.random.default_rng(0).permutation(len(signs))  # so that ties ignore the labels
+        # A row that is always unknown has no familiarity to learn from, and is never answered.
+        signs = np.maximum(signs, np.min(signs, 0, where=signs > LOWEST, initial=0))
         facts = signs, known, right, draw_weights(groups, np.arange(len(signs)))
         chance, left_out = Chance.fit(*facts), cross_fitted(*facts, groups)
         rows = rows[np.argsort(-left_out[rows], kind="stable")]
         columns: list[Array] = [familiarity, ~right, groups, left_out, chance.log_odds(signs)]
-        return cls(chance, *(values[rows] for values in columns))
+        ranked: list[Any] = [*(values[rows] for values in columns), n_rows]
+        return cls(chance, *ranked)
 
     def bar(self, calibration: Calibration, promise: Promise) -> Bar:
         """The lowest bar that keeps `promise.wrong_answers` among the rows that are accepted."""
@@ -134,7 +146,7 @@ class ReviewedAnswers:
         growth = np.min(np.maximum(needed, fewest) / draws, initial=np.inf)
         if growth > _MOST_GROWTH:
             return None
-        more = max(growth - 1, 0.25) * len(accepted)
+        more = max(growth - 1, 0.25) * self.n_rows
         step = 10 ** max(int(math.log10(more)) - 1, 1)
         return int(math.ceil(more / step) * step)
 

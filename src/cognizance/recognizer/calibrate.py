@@ -109,7 +109,7 @@ def with_cutoff(model: Calibrated, rows: Dataset) -> Calibrated:
     model = with_scores(replace(model, held_out=stored_part(rows)), rows, familiarity)
     if rows.sigmoid and not rows.has_embeddings:
         _refuse_silent_rows(model, rows, familiarity)
-    return model
+    return replace(model, class_scores=class_scores(model, rows, familiarity))
 
 
 def with_scores(model: Calibrated, rows: Dataset, familiarity: Vector) -> Calibrated:
@@ -121,8 +121,9 @@ def with_scores(model: Calibrated, rows: Dataset, familiarity: Vector) -> Calibr
     calibration = replace(
         model.calibration, scores=familiarity, y=rows.y, groups=rows.groups, noise=_noise(model)
     )
-    listed = class_scores(model, rows, familiarity)
-    model = replace(model, calibration=calibration, class_scores=listed).keeping(model.promise)
+    # What rested on the earlier scores is dropped here, so that it cannot outlive them.
+    model = replace(model, calibration=calibration, class_scores=None, answers=None)
+    model = model.keeping(model.promise)
     model.calibration.warn_if_flat()
     return model
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cognizance.arrays import Array, Vector
+from cognizance.arrays import Vector
 from cognizance.calibration.candidates import ClassScores, TrueClass
 from cognizance.data import Batch, Dataset
 from cognizance.data.labels import UNKNOWN
@@ -47,27 +47,12 @@ def class_scores(model: Calibrated, rows: Dataset, familiarity: Vector) -> Class
     if not len(chosen := np.flatnonzero(usable)[:_MOST_ROWS]):
         return None
     rows = rows.to_store(chosen)
-    found = _left_out(model, rows) if _STORED[0] in rows.arrays else _rated(model, rows)
-    return ClassScores(familiarity[chosen], found.scores, rows.groups)
 
-
-def _rated(model: Calibrated, rows: Dataset) -> TrueClass:
-    def work(batch: Batch) -> TrueClass:
+    def rate(batch: Batch) -> TrueClass:
         assert batch.y is not None
         return TrueClass.of(*model.class_ratings(batch), batch.y)
 
-    return TrueClass(*rows.map(work))
-
-
-def _left_out(model: Calibrated, rows: Dataset) -> TrueClass:
-    """The stored ratings, lowered by what the classes that were added since take from them."""
-    found, n_own = TrueClass(*(rows.arrays[name] for name in _STORED)), len(model.layout.classes)
-    if len(model.classes) == n_own:
-        return found
-
-    def work(batch: Batch) -> list[Array]:
-        rated, first = model.class_ratings(batch)
-        return [Batch(logits=rated.logits[:, :n_own]).log_sum_exp - rated.log_sum_exp, first]
-
-    own_share, first = rows.map(work)
-    return TrueClass(found.log_probability + own_share, found.place + (first >= n_own))
+    # Merging or removing classes since can only have raised a stored rating.
+    stored = [rows.arrays[name] for name in _STORED if name in rows.arrays]
+    found = TrueClass(*(stored or rows.map(rate)))
+    return ClassScores(familiarity[chosen], found.scores, rows.groups)

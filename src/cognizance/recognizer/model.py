@@ -1,7 +1,7 @@
 """What a recognizer knows, as one type for each state. Each step makes a new one."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -39,9 +39,17 @@ class Outputs(NamedTuple):
     close_call: Mask | None = None
     """The rows whose label rounding could change."""
 
+    def class_ratings(self) -> tuple[Batch, Index]:
+        """A batch whose logits are the classes' log posterior, and `label`."""
+        assert self.posterior is not None
+        return Batch(logits=np.log(np.maximum(self.posterior[:, :-1], _TINY))), self.label
+
 
 class Stage(Protocol):
     """Something learnt after calibration, which revises the outputs."""
+
+    revises_classes: ClassVar[bool]
+    """Whether it changes how likely the classes are beside each other."""
 
     @property
     def name(self) -> str: ...
@@ -241,8 +249,10 @@ class Calibrated(Fitted):
 
     @lazy
     def revises_classes(self) -> bool:
-        """Whether a stage changes how likely the classes are, so that the logits do not tell."""
-        return any(stage.classes for stage in self.stages)
+        """Whether the classifier's logits no longer tell how likely each of `classes` is."""
+        columns = np.arange(len(self.layout.classes))
+        moved = np.any(self.of_columns(columns) != columns)
+        return bool(moved) or any(stage.revises_classes for stage in self.stages)
 
     def class_ratings(self, batch: Batch, outputs: Outputs | None = None) -> tuple[Batch, Index]:
         """A batch whose logits rate all `classes`, and the class to give each accepted row.
@@ -251,9 +261,7 @@ class Calibrated(Fitted):
         """
         if not self.revises_classes:
             return batch, batch.best
-        outputs = outputs or self.outputs(batch, posterior=True)
-        assert outputs.posterior is not None
-        return Batch(logits=np.log(np.maximum(outputs.posterior[:, :-1], _TINY))), outputs.label
+        return (outputs or self.outputs(batch, posterior=True)).class_ratings()
 
     def probed(self) -> Self:
         """The model with the `expected` familiarity of its probes brought up to date."""

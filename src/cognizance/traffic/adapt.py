@@ -13,6 +13,7 @@ from cognizance.errors import CognizanceError, OptionError
 from cognizance.recognizer.decide import scores
 from cognizance.recognizer.model import Calibrated
 from cognizance.traffic import adaptation
+from cognizance.traffic.answers import with_answers
 from cognizance.traffic.correction import Adaptation, Adapted
 from cognizance.traffic.recount import recount
 from cognizance.traffic.reviews import Reviews
@@ -99,8 +100,8 @@ def _recounted(model: Calibrated, taught: Taught, reviews: Reviews, rows: Datase
     report = Adaptation(
         False, reason, len(rows), len(traffic), 0, share.estimate, (share.low, share.high), 0.0
     )
-    recounted = replace(taught, reviews=replace(reviews, score=score, adaptation=report))
-    return replace(model, stages=(recounted,))
+    reviews = replace(reviews, score=score, adaptation=report)
+    return with_answers(replace(model, stages=(replace(taught, reviews=reviews),)), reviews)
 
 
 def adaptation_of(model: Any) -> Adaptation | None:

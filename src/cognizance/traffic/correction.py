@@ -113,6 +113,7 @@ class Adapted:
 
     name: ClassVar = "traffic"
     classes: ClassVar = ()
+    revises_classes: ClassVar = False
 
     @property
     def in_score(self) -> Correction | None:

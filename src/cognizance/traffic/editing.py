@@ -13,6 +13,7 @@ from cognizance.errors import CognizanceError, CognizanceWarning
 from cognizance.recognizer.model import Calibrated
 from cognizance.recognizer.renaming import Renaming
 from cognizance.scorers.combining import PercentileScale
+from cognizance.traffic.answers import removed_signs, with_answers
 from cognizance.traffic.classes import class_name, position_of
 from cognizance.traffic.correction import Adapted
 from cognizance.traffic.forgetting import forget, holds_all_rows
@@ -46,6 +47,8 @@ def remove_class(model: Calibrated, name: Any) -> Calibrated:
     if has_column:
         _require_removable(model)
     labelled, adapted = Labelled.of(model), stage_of(model, Adapted)
+    sample = labelled.sample
+    erased = None if sample is None else sample.take(sample.index == gone)
     labelled = replace(
         labelled,
         chosen=labelled.chosen.take(labelled.chosen.index != gone),
@@ -61,6 +64,7 @@ def remove_class(model: Calibrated, name: Any) -> Calibrated:
     model = replace(model, held_out=held_out, set_aside=set_aside, stages=())
     model, labelled = _renumbered(model, labelled, classes, gone, UNKNOWN)
     result = teach(_forgetting(model, columns) if has_column else model, labelled)
+    result = _remembering(result, erased) if erased else result
     if adapted:
         warnings.warn(
             "remove_class drops what adapt had learnt, which held rows of the traffic. "
@@ -69,6 +73,17 @@ def remove_class(model: Calibrated, name: Any) -> Calibrated:
             stacklevel=3,
         )
     return result
+
+
+def _remembering(model: Calibrated, erased: Dataset) -> Calibrated:
+    """The model with a limit on wrong answers that counts inputs like these reviewed ones."""
+    taught = stage_of(model, Taught)
+    assert taught is not None
+    assert taught.reviews is not None
+    found, earlier = removed_signs(model, erased), taught.reviews.removed
+    removed = found if earlier is None else np.concatenate([found, earlier])
+    reviews = replace(taught.reviews, removed=removed)
+    return with_answers(replace(model, stages=(replace(taught, reviews=reviews),)), reviews)
 
 
 def _existing(model: Calibrated, name: Any) -> int:
@@ -144,6 +159,7 @@ def _renumbered(
         relabelled(labelled.chosen),
         None if labelled.sample is None else relabelled(labelled.sample),
         tuple(sorted(overriding)),
+        labelled.removed,
     )
 
 

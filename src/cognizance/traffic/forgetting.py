@@ -14,6 +14,7 @@ from cognizance.arrays import Index, Mask
 from cognizance.calibration import Promise
 from cognizance.data import Dataset
 from cognizance.data.copies import Fingerprints
+from cognizance.recognizer.candidates import with_guessed_labels
 from cognizance.recognizer.fit import fit_known, rests_on_kernel
 from cognizance.recognizer.fit_calibrate import fit_calibrate
 from cognizance.recognizer.model import Calibrated, Examples, Fitted
@@ -46,7 +47,7 @@ def forget(model: Calibrated, columns: Index) -> Calibrated:
     # What a scorer of the user's own has stored cannot be told.
     foreign = any(hasattr(leaf, "fit") and not _is_ours(leaf) for leaf in leaves(model.scorer))
     if holds_all_rows(model) or foreign:
-        training = replace(sample, ids=_ids(examples, sample), classes=model.layout.classes)
+        training = replace(_named(examples, sample), classes=model.layout.classes)
         fitted = fit_known(_unfitted(model), _without_head(model, training))
         scorer, aside = fitted.scorer, replace(model.set_aside, head=fitted.head)
         scorer = (
@@ -55,10 +56,11 @@ def forget(model: Calibrated, columns: Index) -> Calibrated:
         model = replace(model, scorer=scorer, head=fitted.head, examples=fitted.examples)
     else:
         prints = replace(examples.fingerprints, marks=examples.fingerprints.marks[kept])
+        texts = None if examples.texts is None else examples.texts[kept]
         model = replace(
             model,
             scorer=_pruned(model.scorer, kept, {}),
-            examples=Examples(examples.ids[kept], examples.y[kept], prints, sample),
+            examples=Examples(examples.ids[kept], examples.y[kept], prints, sample, texts),
         )
     held_out, set_aside = (replace(r, head=model.head) for r in (model.held_out, model.set_aside))
     return replace(model, held_out=held_out, set_aside=set_aside, repeats=_repeats(model))
@@ -67,21 +69,21 @@ def forget(model: Calibrated, columns: Index) -> Calibrated:
 def _cross_validated_again(model: Calibrated, examples: Examples) -> Calibrated:
     """`fit_calibrate` on the calibration rows, which are the training rows."""
     rows = model.held_out.joined(model.set_aside)
-    arrays = {name: values for name, values in rows.arrays.items() if name != "familiarity"}
+    arrays = {name: values for name, values in rows.arrays.items() if values.ndim > 1}
     # Rows of merged classes get their own column back, and any other row the first of its class.
     first = np.unique(model.of_columns(np.arange(len(model.layout.classes))), True)[1]
     own = examples.y[examples.fingerprints.nearest(rows)]
     usual = first[-len(model.head_classes) :][rows.index]
     rows = replace(
-        rows,
+        _named(examples, rows),
         arrays=arrays,
         y=np.where(model.of_columns(own) == rows.index, own, usual),
-        ids=_ids(examples, rows),
         groups=rows.groups if model.calibration.counts == "groups" else None,
         classes=model.layout.classes,
         unknown_examples=examples.sample.unknown_examples,
     )
     result = fit_calibrate(_unfitted(model), _without_head(model, rows))
+    result = result if model.class_scores else with_guessed_labels(result)
     held_out, set_aside = (
         replace(part, y=model.of_columns(part.index))
         for part in (result.held_out, result.set_aside)
@@ -107,8 +109,11 @@ def _without_head(model: Calibrated, rows: Dataset) -> Dataset:
     return replace(rows, head=None) if model.trained_head else rows
 
 
-def _ids(examples: Examples, rows: Dataset) -> Any:
-    return examples.ids[examples.fingerprints.nearest(rows)]
+def _named(examples: Examples, rows: Dataset) -> Dataset:
+    """Stored training rows with their ids again, and with their texts if those are kept."""
+    own = examples.fingerprints.nearest(rows)
+    texts = None if examples.texts is None else examples.texts[own]
+    return replace(rows, ids=examples.ids[own], texts=texts)
 
 
 def _is_ours(scorer: Any) -> bool:

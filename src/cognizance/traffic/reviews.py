@@ -117,6 +117,7 @@ class Reviews:
         served: Each row's familiarity under the whole regression, as a copy of it will get.
         fresh: False for copies of training rows, which the earlier score has seen.
         adaptation: What `adapt` has found in later traffic, if it was called.
+        removed: The `removed_signs` of the rows that `remove_class` has erased.
     """
 
     regression: Regression
@@ -129,6 +130,7 @@ class Reviews:
     served: Vector
     fresh: Mask
     adaptation: Adaptation | None = None
+    removed: Matrix | None = None
 
     @property
     def counts(self) -> Literal["rows", "groups"]:

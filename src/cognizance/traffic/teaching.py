@@ -7,17 +7,18 @@ a new score (`reviews`).
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from cognizance.arrays import Mask, Vector
+from cognizance.arrays import Mask, Matrix, Vector
 from cognizance.data import Batch, Dataset
 from cognizance.data.copies import Fingerprints
 from cognizance.data.labels import UNKNOWN, Label, turns_in_class
 from cognizance.modelfile import stored
 from cognizance.recognizer.calibrate import with_scores
 from cognizance.recognizer.model import Calibrated, Outputs
+from cognizance.traffic.answers import with_answers
 from cognizance.traffic.claims import Claims, fit_claims
 from cognizance.traffic.correction import Adapted
 from cognizance.traffic.reviews import Reviews, fit_reviews
@@ -44,18 +45,21 @@ class Labelled:
         chosen: The rows that only teach, as `bare_features`.
         sample: The random sample of traffic, or `None`.
         overriding: The classes whose label may replace that of the user's own classifier.
+        removed: As for `Reviews`.
     """
 
     classes: tuple[Label, ...]
     chosen: Dataset
     sample: Dataset | None
     overriding: tuple[int, ...]
+    removed: Matrix | None = None
 
     @classmethod
     def of(cls, model: Calibrated) -> "Labelled":
         if taught := stage_of(model, Taught):
             sample = taught.reviews.rows if taught.reviews else None
-            return cls(taught.classes, taught.chosen, sample, taught.overriding)
+            removed = taught.reviews.removed if taught.reviews else None
+            return cls(taught.classes, taught.chosen, sample, taught.overriding, removed)
         return cls((), bare_features(model.probes[:0]), None, ())
 
     def adding(self, model: Calibrated, names: list[Label]) -> Self:
@@ -90,6 +94,8 @@ class Taught:
     recognized: Vector
     claims: Claims | None = None
     reviews: Reviews | None = None
+
+    revises_classes: ClassVar = True
 
     @property
     def name(self) -> str:
@@ -129,6 +135,7 @@ def teach(model: Calibrated, labelled: Labelled) -> Calibrated:
         reviews, recognized, known = fit_reviews(
             model, labelled.chosen, labelled.sample, n_classes, labelled.overriding
         )
+        reviews = replace(reviews, removed=labelled.removed)
         reviewed = replace(
             model,
             stages=(*others, Taught(*fields, recognized, reviews=reviews)),
@@ -136,7 +143,7 @@ def teach(model: Calibrated, labelled: Labelled) -> Calibrated:
             calibration=replace(model.calibration, basis="cross-validation", counts=reviews.counts),
             validation=None,
         )
-        return with_scores(reviewed, known, known.arrays["left_out"])
+        return with_answers(with_scores(reviewed, known, known.arrays["left_out"]), reviews)
     if not len(labelled.chosen):
         return recalibrated(replace(model, stages=others))
     if model.examples is None:
