@@ -4,9 +4,11 @@ import copy
 import csv
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from joblib import Parallel, delayed
 from mapie.classification import SplitConformalClassifier
 from scipy.special import softmax
 from scipy.stats import binom
@@ -36,21 +38,16 @@ def thinned(labels, rng):
 
 
 def limited(recognizer, rows, labels, reviewed, judged, limit):
-    """The share answered and the share of answers wrong, without the limit and with it."""
+    """The share of answers that are wrong without the limit; those answered and wrong under it."""
     updated = copy.copy(recognizer).update(embeddings=rows[reviewed], labels=labels[reviewed])
-
-    def rates():
-        decisions = updated.decide(embeddings=rows[judged])
-        answered = decisions.outcome == "answer"
-        wrong = decisions.label[answered] != labels[judged][answered]
-        return answered.mean(), wrong.mean() if len(wrong) else np.nan
-
-    before = rates()
-    try:
+    with suppress(CognizanceError):
         updated.wrong_answers = limit
-    except CognizanceError:
-        return *before, 0.0, np.nan
-    return *before, *rates()
+    decisions = updated.decide(embeddings=rows[judged])
+    known, truth = decisions.known, labels[judged]
+    unlimited = np.mean([listed[0] for listed in decisions.candidates[known]] != truth[known])
+    answered = (decisions.outcome == "answer") & (updated.wrong_answers is not None)
+    wrong = decisions.label[answered] != truth[answered]
+    return unlimited, answered.mean(), wrong.mean() if len(wrong) else np.nan
 
 
 def by_softmax(confidence, wrong, reviewed, judged, limit):
@@ -65,6 +62,7 @@ def by_softmax(confidence, wrong, reviewed, judged, limit):
 
 def draws_on(name, recognizer, rows, labels, draws, n_reviewed, limit):
     """A row of the table. `draws` are shuffled positions, of which the first are reviewed."""
+    warnings.simplefilter("ignore")
     plain = recognizer.decide(embeddings=rows)
     wrong = plain.best_guess != labels
     found = np.array(
@@ -77,7 +75,7 @@ def draws_on(name, recognizer, rows, labels, draws, n_reviewed, limit):
             for parts in [np.split(draw, [n_reviewed])]
         ]
     )
-    _, unlimited, answered, rate, rival = found.T
+    unlimited, answered, rate, rival = found.T
     met = ~np.isnan(rate)
     shares = unlimited.mean(), rate[met].mean() if met.any() else np.nan
     print(name, answered.mean(), np.mean(rate > limit), flush=True)
@@ -100,18 +98,19 @@ def chatbot(folder, name):
 
 
 def wrong_answers(folder, sets, n_draws):
-    rng, lines, answered = np.random.default_rng(0), [], []
+    rng, jobs = np.random.default_rng(0), []
     for name, (data, recognizer) in sets.items():
         rows, y = data["test"]
         draws, labels = [thinned(y, rng) for _ in range(n_draws)], np.where(y < 0, None, y)
-        line, shares = draws_on(name, recognizer, rows, labels, draws, REVIEWED, 0.05)
-        lines.append(line)
-        answered.append(shares)
-    lines.append(["Mean", "5%", *(f"**{mean:.2f}**" for mean in np.mean(answered, 0)), *[""] * 4])
+        jobs.append((name, recognizer, rows, labels, draws, REVIEWED, 0.05))
     for name in CHATBOTS:
         recognizer, rows, labels = chatbot(folder / "hint3", name)
         draws = [rng.permutation(len(rows)) for _ in range(n_draws)]
-        lines.append(draws_on(name, recognizer, rows, labels, draws, CHATBOT_REVIEWED, 0.2)[0])
+        jobs.append((name, recognizer, rows, labels, draws, CHATBOT_REVIEWED, 0.2))
+    found = Parallel(n_jobs=-1, max_nbytes=None)(delayed(draws_on)(*job) for job in jobs)
+    lines, answered = map(list, zip(*found, strict=True))
+    means = (f"**{mean:.2f}**" for mean in np.mean(answered[: len(sets)], 0))
+    lines.insert(len(sets), ["Mean", "5%", *means, *[""] * 4])
     header = ["Set", "Limit", "Answered", "By the softmax", "Wrong, no limit", "Wrong"]
     return (
         "## Wrong answers",
@@ -230,7 +229,7 @@ def added_time(sets):
 
 def main():
     parser = options(__doc__)
-    parser.add_argument("--draws", type=int, default=200, help="reviews to draw for each set")
+    parser.add_argument("--draws", type=int, default=100, help="reviews to draw for each set")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     loaded = {name: open_set(arguments.data / f"{name}.npz") for name in SETS}
@@ -242,6 +241,7 @@ def main():
         *candidates(sets),
         *added_time(sets),
         packages=("mapie",),
+        more=f" --draws {arguments.draws}",
     )
 
 

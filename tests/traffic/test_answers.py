@@ -35,7 +35,6 @@ def draw(seed, n_rows, kinds=5):
 
 TEST = draw(0, 4000)
 X, TRUTH = TEST.values()
-MERGED = np.where(TRUTH == 1, 2, TRUTH)
 
 
 def rates(recognizer, x=X, truth=TRUTH):
@@ -169,16 +168,25 @@ def test_a_frequent_input_that_reviewers_disagree_on_counts_as_often_as_it_comes
         (lambda r: r.set_promise(false_rejection=0.01, confidence=0.95), TRUTH),
         (lambda r: r.add_class(5, embeddings=2 * CENTRES[5] + X[:20] / 3), TRUTH),
         (lambda r: r.rename_class(0, 1), np.where(TRUTH == 0, 1, TRUTH)),
-        (lambda r: r.remove_class(0), np.where(TRUTH == 0, None, TRUTH)),
-        (lambda r: r.remove_class(0).rename_class(1, 2), np.where(TRUTH == 0, None, MERGED)),
     ],
-    ids=["update", "adapt", "promise", "add", "merge", "remove", "remove and merge"],
+    ids=["update", "adapt", "promise", "add", "merge"],
 )
 def test_it_holds_after_later_changes(limited, change, truth):
     answered, wrong, _ = rates(change(limited), X, truth)
     assert wrong < 0.045
     assert answered == pytest.approx(limited.describe()["answers"]["answered"], abs=0.06)
     assert answered > 0.2
+
+
+def test_inputs_of_a_removed_class_count_as_wrong_when_they_are_answered(updated):
+    truth = np.where(TRUTH == 0, None, TRUTH)
+    assert rates(updated.remove_class(0), X, truth)[1] > 0.1
+    updated.wrong_answers = 0.08
+    for change in (lambda r: r, lambda r: r.rename_class(1, 2)):
+        answered, wrong, _ = rates(change(updated), X, truth)
+        assert wrong < 0.08 < answered
+        assert answered == pytest.approx(updated.describe()["answers"]["answered"], abs=0.06)
+        truth = np.where(truth == 1, 2, truth)
 
 
 def test_it_is_tested_again_when_adapt_finds_more_unknowns(fitted):
