@@ -109,7 +109,7 @@ class Taught:
         return given_again(bare_features(rows), own)
 
     def apply(self, batch: Batch, outputs: Outputs) -> Outputs:
-        if outputs.posterior is not None:
+        if outputs.posterior is not None and self.classes:
             n_known = outputs.posterior.shape[1] - 1
             wider = np.insert(outputs.posterior, [n_known] * len(self.classes), 0, axis=1)
             outputs = outputs._replace(posterior=wider)
