@@ -75,7 +75,9 @@ def why_unmet(model: Calibrated) -> str:
             f"The tightest that can is {percent(limit)}, which answers {bar.answered:.0%} of them."
         )
     if more := reviewed.further_reviews(model.calibration, promise):
-        sentences.append(f"About {more:,} further reviews should be enough for it.")
+        sentences.append(
+            f"{percent(promise.wrong_answers)} will take about {more:,} further reviews, or more."
+        )
     else:
         sentences.append(
             "Further reviews will only help as far as they teach the model: even its surest "

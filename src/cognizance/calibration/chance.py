@@ -11,11 +11,14 @@ import numpy as np
 
 from cognizance.arrays import Index, Mask, Matrix, Vector
 from cognizance.kernels.rows import require_shape
+from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 
 _FOLDS = 10
 _EXTREME = 0.01
 """Signs are clipped to the range of all but this share of the rows on each side."""
+_LEAST_SPREAD = 0.01
+"""Signs vary by about 1. One that hardly varies must not have its rounding blown up."""
 _PRIOR_ROWS = 0.5
 """The weight of an imagined typical row of each kind, which keeps a fit to one kind finite."""
 
@@ -37,11 +40,16 @@ class Chance:
     def fit(cls, signs: Matrix, known: Mask, right: Mask, weight: Vector) -> Self:
         lowest, highest = np.quantile(signs, [_EXTREME, 1 - _EXTREME], axis=0)
         signs = np.clip(signs, lowest, highest)
-        centre, spread = signs.mean(0), np.where(highest > lowest, signs.std(0), np.inf)
+        centre, spread = signs.mean(0), np.maximum(signs.std(0), _LEAST_SPREAD)
         even = (signs - centre) / spread
         fits = _logistic(even, known, weight), _logistic(even[known], right[known], weight[known])
         weights, bias = np.column_stack([fit[:-1] / spread for fit in fits]), np.array(fits)[:, -1]
         return cls(lowest, highest, weights, bias - centre @ weights)
+
+    @lazy
+    def steepest(self) -> float:
+        """The most that the log odds move if every sign moves by 1."""
+        return float(np.abs(self.weights).sum())
 
     def log_odds(self, signs: Matrix) -> Vector:
         """The log odds that each row's answer is right."""

@@ -142,10 +142,12 @@ class ReviewedAnswers:
         draws, rate = curve.draws[rate < limit], rate[rate < limit]
         sure = max(ndtri(promise.confidence or 0.5), 0) * math.sqrt(limit * (1 - limit))
         needed = ((sure + ndtri(_POWER) * np.sqrt(rate * (1 - rate))) / (limit - rate)) ** 2
-        fewest = Promise(limit, promise.confidence).rows_needed
+        fewest, present = Promise(limit, promise.confidence).rows_needed, curve.draws.max(initial=1)
         growth = np.min(np.maximum(needed, fewest) / draws, initial=np.inf)
         if growth > _MOST_GROWTH:
-            return None
+            if present >= fewest:
+                return None
+            growth = fewest / present  # so few rows say little more than that they are too few
         more = max(growth - 1, 0.25) * self.n_rows
         step = 10 ** max(int(math.log10(more)) - 1, 1)
         return int(math.ceil(more / step) * step)

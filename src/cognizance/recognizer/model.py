@@ -280,7 +280,9 @@ class Calibrated(Fitted):
     def outputs(self, batch: Batch, posterior: bool = False) -> Outputs:
         """The one pass: the scorer, then each stage, then the rows that are always unknown."""
         base = self.base_familiarity(batch)
-        chances = np.pad(self.class_posterior(batch), ((0, 0), (0, 1))) if posterior else None
+        chances = None
+        if posterior:
+            chances = np.column_stack([self.class_posterior(batch), np.zeros(len(base))])
         outputs = Outputs(base, self.best(batch), posterior=chances)
         if self.stages:
             # A score that is not finite is reported by the caller, and no stage must hide it.

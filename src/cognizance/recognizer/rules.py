@@ -68,7 +68,8 @@ class AnswerRule:
     def __call__(self, outputs: Outputs) -> Verdict:
         known, label, close, *_ = CutoffRule(self.calibration)(outputs)
         log_odds = self.chance.log_odds(signs(outputs))
-        close |= known & (np.abs(log_odds - self.least) < TIE / 2)
+        rounding = max(TIE / 2, self.calibration.noise * self.chance.steepest)
+        close |= known & (np.abs(log_odds - self.least) < rounding)
         return Verdict(known, label, close, log_odds < self.least, log_odds)
 
 

@@ -145,7 +145,7 @@ def _answer_curve(steps: list[AnswerStep], limit: float | None) -> Axes:
         axes.axhline(limit, color="grey", linestyle="--", linewidth=1)
     top = 1.3 * max(wrong.max(initial=0), limit or 0, 0.02)
     axes.set(xlabel="Rows answered", ylabel="Answers that are wrong")
-    axes.set(xlim=(0, 1), ylim=(0, min(top, 1.02)))
+    axes.set(xlim=(0, 1.04), ylim=(0, min(top, 1.02)))
     _in_percent(axes.xaxis, axes.yaxis)
     return axes
 

@@ -74,7 +74,9 @@ def _judged(model: Calibrated, reviews: Reviews, block: Index) -> tuple[Outputs,
     about it, as when reviewers disagree, leaving it out would hide that.
     """
     rows, left_out = replace(reviews.rows, head=model.head), reviews.left_out
-    repeated = (np.bincount(block)[block] > 1) & (reviews.served > reviews.familiarity)
+    # Where most rows have copies, those come from how the sample was stored.
+    sizes = np.bincount(block)
+    repeated = (sizes[block] > np.median(sizes[sizes > 0])) & (reviews.served > reviews.familiarity)
     if not repeated.any():
         return left_out, repeated
     served = model.outputs(rows.as_batch(), posterior=True)
