@@ -176,14 +176,22 @@ class Decisions(Fields):
     positions: Positions
     """What `outcome` and `candidates` are made from; not a column."""
 
-    @lazy
+    @property
     def outcome(self) -> Array:
         """Either "answer", "unsure" or "unknown". No row is unsure without `wrong_answers`."""
+        return self._outcome
+
+    @property
+    def candidates(self) -> Array:
+        """A short list of classes to offer, likeliest first. It is empty for an unknown row."""
+        return self._candidates
+
+    @lazy
+    def _outcome(self) -> Array:
         return _OUTCOME_ARRAY[self.positions.outcomes(self.known)]
 
     @lazy
-    def candidates(self) -> Array:
-        """A short list of classes to offer, likeliest first. It is empty for an unknown row."""
+    def _candidates(self) -> Array:
         listed, bounds = self.positions.lists(self.known)
         names = self.classes[listed].tolist()
         lists = (names[start:end] for start, end in pairwise(bounds.tolist()))

@@ -279,6 +279,17 @@ def test_the_command_line_and_folders_count_unsure_rows(updated, limited, cli, t
     assert "unsure" not in cli("decide", "m.cog", "in/rows.npz", "--wrong-answers", "none").out
 
 
+def test_the_command_update_saves_a_limit_that_is_met(fitted, cli, tmp_path):  # noqa: F811
+    fitted.save("m.cog")
+    x, labels = draw(2, 500).values()
+    np.savez("reviewed.npz", embeddings=x, labels=[("oos" if k is None else k) for k in labels])
+    command = "update", "m.cog", "reviewed.npz", "--unknown-label", "oos", "-o", "new.cog"
+    assert "cannot be met" in cli(*command, "--wrong-answers", "0.1%").err
+    assert not (tmp_path / "new.cog").exists()
+    assert "at most 4% of the answers" in cli(*command, "--wrong-answers", "4%").out
+    assert load("new.cog").wrong_answers == 0.04
+
+
 def test_the_service_takes_a_limit_for_one_request_and_counts_outcomes(updated, limited, start):  # noqa: F811
     server, wanted = start(updated), limited.decide(embeddings=X[:300])
     found = server.decide("wrong_answers=0.04", embeddings=X[:300]).json()["decisions"]

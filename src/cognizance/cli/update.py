@@ -48,6 +48,8 @@ def command(
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
+    wrong_answers: options.WrongAnswers = None,
+    coverage: options.Coverage = None,
     as_json: options.Json = False,
     *,
     columns: "ColumnOptions",
@@ -61,7 +63,10 @@ def command(
     from cognizance.workflows.reviewed import update_from_file
 
     check_output(output, model, reviewed)
-    recognizer = options.load_model(model, false_rejection, confidence, per_class)
+    # A new limit on wrong answers can only be tested once the reviews are in.
+    limit = options.promise_changes(wrong_answers=wrong_answers)
+    lifted = "none" if limit else None
+    recognizer = options.load_model(model, false_rejection, confidence, per_class, lifted, coverage)
     n_before = len(recognizer.classes)
     with progress_bar("Updating"):
         account = update_from_file(
@@ -72,6 +77,8 @@ def command(
             unknown_label,
             keep,
         )
+    if limit:
+        recognizer.set_promise(**limit)
     recognizer.save(output)
     about, new = recognizer.describe(), recognizer.classes[n_before:]
     note(str(account))
@@ -84,4 +91,6 @@ def command(
         if recognizer.reviews:
             say(str(recognizer.reviews))
         say(about["promise"])
+        if about["answers"]:
+            say(about["answers"]["summary"])
     note(f"Wrote {output}.")

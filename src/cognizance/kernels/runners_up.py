@@ -37,7 +37,7 @@ def joined_lists(first: Index, others: Matrix | None, chosen: Mask) -> tuple[Ind
 
 
 @jit
-def _join(first: Index, others: Matrix, chosen: Mask) -> tuple[Index, Index]:
+def _join(first: Index, others: Matrix, chosen: Mask) -> tuple[Array, Index]:
     listed = np.empty(len(first) + others.size + 1, np.int32)
     bounds, count = np.zeros(len(first) + 1, np.intp), 0
     for i in range(len(first)):

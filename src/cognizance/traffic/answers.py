@@ -55,7 +55,7 @@ def removed_signs(model: Calibrated, rows: Dataset) -> Matrix:
 def _erased(rows: Dataset) -> Mask:
     """The rows that `remove_class` has set to zero."""
     blank = [~values.any(axis=1) for values in rows.arrays.values()]
-    return np.logical_and.reduce([~rows.scored, rows.index == UNKNOWN, *blank])  # type: ignore[no-any-return]
+    return np.asarray(np.all([~rows.scored, rows.index == UNKNOWN, *blank], axis=0))
 
 
 def _near_copies(reviews: Reviews) -> Index:
@@ -98,4 +98,4 @@ def _as_in_later_traffic(reviews: Reviews) -> Mask:
     kept = share / (1 - share) * (1 - later.unknown_share) / later.unknown_share
     turn = np.random.default_rng(0).permutation(np.flatnonzero(~unknown & reviews.fresh))
     unknown[turn[: max(round(kept * len(turn)), 1)]] = True
-    return unknown
+    return np.asarray(unknown)
