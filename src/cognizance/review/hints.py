@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -146,7 +147,9 @@ class Hints:
         """The answer that the recognizer gives most of these rows, and why."""
         recognizer, model = self._recognizer, self._recognizer.require_cutoff()
         data = recognizer.encode(**self._items.take(rows))
-        decisions = recognizer.decide(**data, keep_invalid=True, explain=True)
+        # A limit on wrong answers may be waiting for this very review.
+        unlimited = copy(recognizer).set_promise(wrong_answers=None)
+        decisions = unlimited.decide(**data, keep_invalid=True, explain=True)
         assert decisions.problem is not None
         assert decisions.explanations is not None
         if not len(valid := np.flatnonzero([why is None for why in decisions.problem])):
