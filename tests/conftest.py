@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -43,3 +44,33 @@ def open_page(browser):
     yield open_
     context.close()
     assert faults == []
+
+
+@pytest.fixture(scope="session")
+def connections():
+    """Draws the columns and labels of a mixed table. With `kinds=4`, the last class is new."""
+
+    def draw(n, seed=0, kinds=3):
+        random = np.random.default_rng(seed)
+        y = random.integers(kinds, size=n)
+        usual = np.array(["http", "007", "7", "http"])[y]
+        columns = {
+            "bytes": np.round(np.exp(random.normal(np.array([4, 6, 8, 12])[y], 0.5))),
+            "rate": np.round(random.normal(np.array([0, 3, 6, 0])[y]), 3),
+            "service": np.where(random.random(n) < 0.8, usual, "other"),
+            "secure": random.random(n) < np.array([0.1, 0.5, 0.9, 0.5])[y],
+        }
+        columns = {name: values.tolist() for name, values in columns.items()}
+        for name, step in (("rate", 19), ("service", 23)):
+            columns[name][::step] = [None] * len(columns[name][::step])
+        return columns, np.array(["web", "mail", "video", "attack"])[y]
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def table_model(connections):
+    from cognizance import Recognizer
+
+    columns, labels = connections(300)
+    return Recognizer().fit_calibrate(table=columns, labels=labels)

@@ -229,6 +229,10 @@ class Explanations(Fields):
     known: Mask
     objection: Array
     """The part of the score that found a rejected row least familiar; `None` for a known row."""
+    column: Array | None = None
+    """For a table: the column that most sets a rejected row apart from the known rows."""
+    reason: Array | None = None
+    """For a table: up to three such columns with their values, and those of the nearest rows."""
     nearest_id: Array | None = None
     """The `ids` given to `fit`, or else the training rows' positions."""
     nearest_label: Array | None = None

@@ -14,16 +14,19 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from cognizance.adapters.training import Trainer
+from cognizance.adapters.training import EstimatorTrainer
 from cognizance.api import Recognizer
 from cognizance.arrays import Array, Matrix, Vector
 from cognizance.calibration import Promise
 from cognizance.data.labels import UNKNOWN, cells, positions_of
-from cognizance.decisions import Decisions
+from cognizance.decisions import Decisions, Explanations
 from cognizance.errors import CognizanceError
+from cognizance.estimators.encoder import PipelineEncoder
+from cognizance.files import PathLike
 from cognizance.recognizer.model import Calibrated, Settings
 from cognizance.recognizer.parsing import rows_for
 from cognizance.scorers import resolve
+from cognizance.tabular.encoder import TableEncoder
 
 
 class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -108,16 +111,16 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         _require_two_classes(y, params.get("sample_weight"))
         frozen = _is_frozen(estimator)
         recipe = None if self.scorer == "auto" else resolve(self.scorer)
-        trainer = Trainer(
-            estimator, Settings(recipe=recipe, promise=promise), X, y, groups, params, not frozen
-        )
-        trained = (
+        settings = Settings(recipe=recipe, promise=promise)
+        trainer = EstimatorTrainer(settings, y, groups, estimator, X, params, not frozen)
+        evidence, model = (
             trainer.without_cutoff() if frozen else trainer.with_cutoff(self.calibration_share)
         )
-        classes = np.asarray(trained.estimator.classes_)
+        evidence.remember(X)
+        classes = np.asarray(evidence.estimator.classes_)
         self.unknown_label_, self.classes_ = self._unknown_label(classes), classes
-        self.estimator_, self._evidence = trained.estimator, trained.evidence
-        self.recognizer_ = Recognizer().become(trained.model)
+        self.estimator_, self._evidence = evidence.estimator, evidence
+        self.recognizer_ = Recognizer().become(model)
         return self
 
     def calibrate(self, X: Any, y: Any = None, groups: Any = None) -> Self:
@@ -199,6 +202,42 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
         """
         return self.decide(X).familiarity
 
+    def explain(self, X: Any, neighbors: int = 3) -> Explanations:
+        """Say why each row got its verdict. For a frame, that names columns and values.
+
+        Args:
+            X: The rows.
+            neighbors: How many training rows to show for each row.
+
+        Example:
+            >>> model.explain(sevens[:5]).nearest_label.shape
+            (5, 3)
+        """
+        data: dict[str, Any] = self.evidence(X)
+        found = self._calibrated().explain(neighbors=neighbors, **data)
+        if (space := self._evidence.space) is None:
+            return found
+        reasons: Any = TableEncoder(space=space).reasons(self._evidence.typed(X), ~found.known)
+        return replace(found, **reasons)
+
+    def save(self, path: PathLike) -> None:
+        """Write one file with the estimator in it, for `load` and every command.
+
+        The loaded `Recognizer` takes the raw rows, as `table=` or `texts=`. The file holds no code,
+        so an estimator with a function or class of your own is refused. It holds training rows.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> model.save("digits.cog")
+            >>> load("digits.cog").decide(table=sevens[:2]).known
+            array([False, False])
+        """
+        check_is_fitted(self)
+        model = replace(self._calibrated().model, encoder=PipelineEncoder.of(self._evidence))
+        Recognizer.of(model).save(path)
+
     def evidence(self, X: Any) -> dict[str, Matrix]:
         """Give rows as `recognizer_` takes them.
 
@@ -279,12 +318,15 @@ class OpenSetClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # 
                 "The estimator does not know the classes added to recognizer_, or edited there. "
                 "Call recognizer_.decide(**evidence(X)), or fit again with the new labels."
             )
+        return self._calibrated().decide(**data)
+
+    def _calibrated(self) -> Recognizer:
         if not isinstance(self.recognizer_.model, Calibrated):
             raise NotFittedError(
                 "A frozen estimator may have been trained on the rows given to fit, so they cannot "
                 "set the cut-off. Call calibrate(X, y) on known rows that it never saw."
             )
-        return self.recognizer_.decide(**data)
+        return self.recognizer_
 
 
 def _labels(y: Any) -> Array:

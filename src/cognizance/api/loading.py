@@ -12,6 +12,7 @@ from cognizance.api.recognizer import Recognizer
 from cognizance.data.score_kinds import ScoreKind
 from cognizance.encoders import Encoder
 from cognizance.errors import CognizanceError
+from cognizance.estimators.encoder import PipelineEncoder
 from cognizance.files import PathLike
 from cognizance.recognizer.candidates import with_stored_labels
 from cognizance.recognizer.decide import decide
@@ -46,6 +47,11 @@ def load(
     if encoder is not None or classifier is not None:
         record = (model.encoder or Encoder({})).moved(encoder=encoder, classifier=classifier)
         model = replace(model, encoder=record)
+    if isinstance(model.encoder, PipelineEncoder):
+        try:
+            model.encoder.check()
+        except CognizanceError as error:
+            raise error.at(path) from error
     # The checksum catches damage. This catches other code, and files that were edited.
     try:
         model = with_stored_labels(model) if isinstance(model, Calibrated) else model

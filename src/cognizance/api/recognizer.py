@@ -24,12 +24,15 @@ from cognizance.recognizer.candidates import with_guessed_labels
 from cognizance.recognizer.decide import decide, posterior, scores
 from cognizance.recognizer.fit import fit
 from cognizance.recognizer.fit_calibrate import fit_calibrate
+from cognizance.recognizer.fit_table import fit_table, learns_table
 from cognizance.recognizer.model import Calibrated, Fitted, Settings
 from cognizance.recognizer.parsing import Data
 from cognizance.recognizer.rules import LeastRiskRule, promised_rule
 from cognizance.scorers import Scorer, resolve
 from cognizance.scorers.combining import Scaled, SoftMin, learns
 from cognizance.scorers.protocol import scorer_name
+from cognizance.tabular.encoder import ForestEncoder
+from cognizance.tabular.survey import ColumnChoice
 from cognizance.traffic import discover as discovering
 from cognizance.traffic import editing
 from cognizance.traffic.adapt import adapt, adaptation_of
@@ -46,8 +49,8 @@ class Recognizer:
     of future known inputs from the same source are rejected.
 
     Rows are passed by keyword, as `embeddings=`, `logits=` (or `probabilities=`), or both; or as
-    `texts=` or `images=`. That is what `**data` stands for in every method. A method that changes
-    the recognizer returns it, and a call that fails leaves it as it was.
+    `texts=`, `images=` or `table=`. That is what `**data` stands for in every method. A method that
+    changes the recognizer returns it, and a call that fails leaves it as it was.
 
     Args:
         scorer: A name from `cognizance.scorers.SCORERS`, or a scorer.
@@ -71,6 +74,10 @@ class Recognizer:
             first that is installed and suits the model.
         store_texts: Keep the training texts, so that explanations can show the nearest ones.
             Whoever has the model file can then read them.
+        table_columns: The columns of `table=` to use, as names or patterns such as "x*". By
+            default all are, but for ids, dates and those that give the label away.
+        ignore_columns: Columns to leave out.
+        category_columns: Columns whose numbers are codes, such as postcodes.
 
     Example:
         The digits 0 to 5 are known. The examples of the methods carry on from this one.
@@ -103,7 +110,14 @@ class Recognizer:
         prompt: str | None = None,
         backend: str | None = None,
         store_texts: bool = False,
+        table_columns: Any = None,
+        ignore_columns: Any = None,
+        category_columns: Any = None,
     ) -> None:
+        networks = Encoder.named(prompt, backend, encoder=encoder, classifier=classifier)
+        choice = ColumnChoice.of(table_columns, ignore_columns, category_columns)
+        if networks and choice:
+            raise CognizanceError("A table's columns need no encoder or classifier. Leave it out.")
         self.model = Settings(
             promise=Promise(false_rejection, confidence, per_class, wrong_answers, coverage),
             recipe=resolve(scorer),
@@ -111,7 +125,7 @@ class Recognizer:
             unknown_label=cells([unknown_label], "unknown_label")[0],
             sigmoid=bool(sigmoid),
             store_texts=bool(store_texts),
-            encoder=Encoder.named(prompt, backend, encoder=encoder, classifier=classifier),
+            encoder=ForestEncoder(choice=choice) if choice else networks,
         )
 
     def fit_calibrate(
@@ -145,6 +159,9 @@ class Recognizer:
             >>> few.describe()["basis"]
             'cross-validation'
         """
+        if learns_table(self.model, data):
+            table = data["table"]
+            return self.become(fit_table(self.model, table, labels, ids, groups, calibrate=True))
         model, rows = parsing.training_rows(self.model, data, labels, None, ids, one_class=True)
         if not (model.trained_head or unseen):
             raise OptionError(
@@ -175,6 +192,8 @@ class Recognizer:
             >>> Recognizer().fit(embeddings=known[:400], labels=labels[:400]).classes
             [0, 1, 2, 3, 4, 5]
         """
+        if head is None and learns_table(self.model, data):
+            return self.become(fit_table(self.model, data["table"], labels, ids, calibrate=False))
         self.model = fit(*parsing.training_rows(self.model, data, labels, head, ids))
         return self
 

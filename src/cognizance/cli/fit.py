@@ -19,6 +19,11 @@ _PROVISIONAL = (
 )
 
 
+def _raw_columns(what: str, usual: str = "none") -> Any:
+    text = f"{what} For --table: names with commas, or a pattern such as 'x*'."
+    return typer.Option(metavar="NAMES", help=text, show_default=usual, rich_help_panel="Columns")
+
+
 @options.with_columns
 def command(
     output: options.ModelOutput,
@@ -100,6 +105,13 @@ def command(
             rich_help_panel="Raw input",
         ),
     ] = False,
+    table: Annotated[
+        bool,
+        typer.Option("--table", help="Learn from the raw columns: numbers, categories and gaps."),
+    ] = False,
+    table_columns: Annotated[str | None, _raw_columns("The columns to use.", "all")] = None,
+    ignore_columns: Annotated[str | None, _raw_columns("Columns to leave out.")] = None,
+    category_columns: Annotated[str | None, _raw_columns("Columns of numbered codes.")] = None,
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
@@ -108,7 +120,7 @@ def command(
     *,
     columns: "ColumnOptions",
 ) -> None:
-    """Make a recognizer from labelled embeddings, texts or images, or from your classifier.
+    """Make a recognizer from labelled embeddings, texts, images or tables, or your classifier.
 
     By default it promises at most 5% false rejections, with 90% confidence.
     """
@@ -128,8 +140,10 @@ def command(
     if endpoint_model is not None:
         settings["encoder"] = Endpoint(encoder or "", endpoint_model)
     settings["store_texts"] = store_texts
+    settings |= {"table_columns": table_columns, "ignore_columns": ignore_columns}
+    settings |= {"category_columns": category_columns}
     with progress_bar("Fitting"):
-        recognizer, accounts = fit_tables(train, calibration, columns, head, **settings)
+        recognizer, accounts = fit_tables(train, calibration, columns, head, table, **settings)
     recognizer.save(output)
 
     facts = recognizer.describe() | account_for(*accounts)

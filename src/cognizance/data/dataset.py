@@ -29,10 +29,15 @@ _PER_ROW = ("y", "ids", "groups", "always_unknown", "truncated", "texts")
 
 
 class RawInput(NamedTuple):
-    """The texts or images behind encoded rows, and the `Encoder` that read them."""
+    """The list of texts or images, or the Arrow table, behind encoded rows, and their `Encoder`."""
 
-    items: Sequence[Any]
+    items: Any
     encoder: Any
+
+    def take(self, rows: Index) -> "RawInput":
+        items = self.items
+        chosen = [items[row] for row in rows] if isinstance(items, list) else items.take(rows)
+        return RawInput(chosen, self.encoder)
 
 
 @stored("dataset")
@@ -57,7 +62,7 @@ class Dataset(Memo):
         texts: Training texts that the user chose to store.
         problems: The rows that are already known to be invalid.
         unknown_examples: Beside known training rows, the embeddings of rows marked unknown.
-        raw: The texts or images, which are never saved.
+        raw: The texts, images or table, which are never saved.
     """
 
     arrays: dict[str, Array]
@@ -136,7 +141,7 @@ class Dataset(Memo):
             name: array[rows] for name in _PER_ROW if (array := getattr(self, name)) is not None
         }
         if self.raw:
-            changes["raw"] = self.raw._replace(items=[self.raw.items[row] for row in rows])
+            changes["raw"] = self.raw.take(rows)
         moved = enumerate(rows.tolist()) if self.problems else ()
         problems = {at: self.problems[row] for at, row in moved if row in self.problems}
         arrays = {name: copy_rows(array, rows) for name, array in self.arrays.items()}

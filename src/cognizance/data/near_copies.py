@@ -34,15 +34,17 @@ def squared_distances_among(points: Matrix) -> Matrix:
     return np.maximum(result, 0, out=result)
 
 
-def near_copies(rows: Matrix, chosen: Index, y: Index, even: EvenColumns) -> tuple[Index, float]:
+def near_copies(
+    rows: Matrix, chosen: Index, y: Index, even: EvenColumns, farthest: float = np.inf
+) -> tuple[Index, float]:
     """A block number for each `chosen` row, of the classes `y`, and how near copies are.
 
-    Near copies share a block. The distance is in the units of `even`.
+    Near copies share a block. The distance is in the units of `even`, and at most `farthest`.
     """
     cells = list(_cells(rows, chosen, y, even))
 
     def search(part: slice) -> list[tuple[Index, float]]:
-        return [blocks_of(even(rows[chosen[cell]]), y[cell]) for cell in cells[part]]
+        return [blocks_of(even(rows[chosen[cell]]), y[cell], farthest) for cell in cells[part]]
 
     found = [result for part in map_blocks(search, len(cells), 1) for result in part]
     blocks = np.empty(len(chosen), np.intp)
@@ -85,7 +87,7 @@ def _divided(rows: Matrix, chosen: Index, members: Index, even: EvenColumns) -> 
         yield from _divided(rows, chosen, members[part], even)
 
 
-def blocks_of(points: Matrix, y: Index) -> tuple[Index, float]:
+def blocks_of(points: Matrix, y: Index, farthest: float = np.inf) -> tuple[Index, float]:
     """Blocks of near copies and their radius, among points of the classes `y`.
 
     Every row may have copies, so no fixed distance tells them. The radius is the largest that is
@@ -108,7 +110,7 @@ def blocks_of(points: Matrix, y: Index) -> tuple[Index, float]:
     if_many = _GAP_IN_WIDE_ROWS if width >= _WIDE else _GAP
     gap = np.where(steps > len(own) / 3, if_many, max(_GAP, _BY_CHANCE ** (-1 / width)))
     limits = own[(steps + 1 + len(own)) // 2] / gap**2
-    radius = float(limits[own[steps] < limits].max(initial=rounding))
+    radius = min(float(limits[own[steps] < limits].max(initial=rounding)), farthest**2)
     while radius > rounding:
         blocks = within(radius)
         reach = np.max(squares, 1, where=blocks[:, None] == blocks, initial=0)

@@ -36,14 +36,21 @@ class Splits:
     radius: float
 
     @classmethod
-    def of(cls, training: Dataset) -> "Splits":
-        """The splits of some labelled known rows, which are worked out only once."""
+    def of(cls, training: Dataset, farthest: float | None = None) -> "Splits":
+        """The splits of some labelled known rows, which are worked out only once.
+
+        With `farthest`, the columns keep their own units, and copies are at most that far apart.
+        """
 
         def find() -> Splits:
             rows = numbers_of(training)
             first, point = equal_rows(rows)
             even = EvenColumns.of(rows[first[:: len(first) // SAMPLE + 1]])
-            block, radius = near_copies(rows, first, training.index[first], even)
+            if farthest is not None:
+                even = even._replace(spread=np.ones_like(even.spread))
+            block, radius = near_copies(
+                rows, first, training.index[first], even, farthest or np.inf
+            )
             found = cls(first, point, block, block[point], even, radius)
             return found if training.groups is None else found.by(training.groups)
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cognizance.arrays import Mask, Matrix
+from cognizance.arrays import Array, Mask, Matrix
 from cognizance.data import Dataset
 from cognizance.data.dataset import RawInput
 from cognizance.encoders.endpoint import URL_VARIABLE, Endpoint, is_url
@@ -202,6 +202,8 @@ class Encoder:
         """The result's `raw.encoder` is this record, completed if this was its first use."""
         if self.kind not in (None, kind):
             raise CognizanceError(f"This recognizer reads {self.kind}, not {kind}.")
+        if kind == "table":
+            raise CognizanceError("A table needs no encoder or classifier. Call fit on it first.")
         if isinstance(values, Dataset):
             self._require_same(kind, values.raw and values.raw.encoder)
             return values
@@ -289,6 +291,10 @@ class Encoder:
             return np.asarray(values + size * random.normal(size=values.shape), values.dtype)
 
         return replace(rows, arrays={name: noisy(a) for name, a in rows.arrays.items()}, raw=None)
+
+    def reasons(self, items: Any, chosen: Mask) -> dict[str, Array]:
+        """The fields of `Explanations` that only the raw input can give, for the chosen rows."""
+        return {}
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -22,9 +22,11 @@ class Preview(NamedTuple):
 
 
 def previews(rows: Dataset, chosen: Iterable[int]) -> list[Preview] | None:
-    """A preview of each chosen row, or `None` unless the rows came from texts or images."""
+    """A preview of each chosen row, or `None` unless the rows came as raw input."""
     if rows.raw is None:
         return None
+    if rows.raw.encoder.kind == "table":
+        return [_of_text(rows.raw.encoder.summary(rows.raw.items, row)) for row in chosen]
     preview = _of_text if rows.raw.encoder.kind == "texts" else image_preview
     return [preview(rows.raw.items[row]) for row in chosen]
 

@@ -10,8 +10,8 @@ from cognizance.data.numbers import is_missing
 from cognizance.encoders.folders import image_folder
 from cognizance.errors import CognizanceError
 
-Kind = Literal["texts", "images"]
-KINDS: tuple[Kind, ...] = ("texts", "images")
+Kind = Literal["texts", "images", "table"]
+KINDS: tuple[Kind, ...] = ("texts", "images", "table")
 
 
 def items_of(kind: Kind, values: Any) -> list[Any]:

@@ -17,7 +17,7 @@ EACH = 8
 
 @dataclass(frozen=True)
 class Mistake:
-    """`position` counts test rows from 0. The last three fields are those of `explain`."""
+    """`position` counts test rows from 0. The last four fields are those of `explain`."""
 
     kind: Kind
     position: int
@@ -31,6 +31,7 @@ class Mistake:
     objection: str | None
     nearest_id: Any = None
     nearest_label: Label | None = None
+    reason: str | None = None
 
 
 class Worst(NamedTuple):
@@ -61,6 +62,8 @@ def _lowest(chosen: Mask, values: Vector, sign: int) -> Index:
 def explained(facts: dict[str, list[Any]], explanations: Explanations) -> list[Mistake]:
     """`facts` holds the fields that `explain` does not give."""
     columns = {**facts, "objection": explanations.objection.tolist()}
+    if explanations.reason is not None:
+        columns["reason"] = explanations.reason.tolist()
     for name in ("nearest_id", "nearest_label"):
         if (nearest := getattr(explanations, name)) is not None:
             columns[name] = nearest[:, 0].tolist()

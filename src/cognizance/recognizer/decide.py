@@ -200,4 +200,8 @@ def _explanations(
             nearest["nearest_text"] = model.examples.texts[results.nearest]
         for name, values in nearest.items():
             values[invalid] = np.nan if name == "nearest_distance" else None
+    if rows.raw:
+        rejected = ~results.known
+        rejected[invalid] = False
+        nearest |= rows.raw.encoder.reasons(rows.raw.items, rejected)
     return Explanations(id=rows.ids, known=results.known, objection=results.objection, **nearest)

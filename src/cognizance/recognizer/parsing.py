@@ -47,6 +47,8 @@ class Data(TypedDict, total=False):
     """In place of all those: strings, for the recognizer's encoder."""
     images: Any
     """Likewise: a folder, or paths, file contents, PIL images or uint8 arrays."""
+    table: Any
+    """Likewise: raw columns, as a pandas, Polars or Arrow frame, or as records."""
     always_unknown: Any
     """Beside numbers: `True` for each row that is unknown whatever its score."""
 
@@ -60,7 +62,7 @@ def encoded(model: Settings, data: Mapping[str, Any]) -> dict[str, Any]:
         )
     passed = {name: value for name, value in data.items() if value is not None}
     if not passed.keys() - {"always_unknown"}:
-        raise CognizanceError("Pass embeddings=, logits= or both; or texts= or images=.")
+        raise CognizanceError("Pass embeddings=, logits= or both; or texts=, images= or table=.")
     kind = next((kind for kind in KINDS if kind in passed), None)
     if kind is None:
         return passed
@@ -209,7 +211,7 @@ def _first_use(settings: M, data: Mapping[str, Any]) -> tuple[M, dict[str, Any]]
     rows = _raw(data)
     if settings.encoder and rows is None:
         raise CognizanceError(
-            "This recognizer has an encoder, so it learns from texts= or images=. "
+            "This recognizer has an encoder, so it learns from texts=, images= or table=. "
             "For numbers of your own, make it without one."
         )
     if rows is not None and rows.sigmoid:
@@ -231,7 +233,8 @@ def _raw(data: Mapping[str, Any]) -> Dataset | None:
 
 def _arrays(data: Mapping[str, Any]) -> dict[str, Numbers]:
     if (raw := _raw(data)) is not None:
-        return {name: Numbers(values) for name, values in raw.arrays.items()}
+        renamed = {"logits": "probabilities"} if raw.kind == "probabilities" else {}
+        return {renamed.get(name, name): Numbers(values) for name, values in raw.arrays.items()}
     return {name: numbers(data[name], name) for name in data if name != "always_unknown"}
 
 

@@ -24,6 +24,7 @@ from cognizance.serve.options import Options
 from cognizance.serve.served import ServedModel
 from cognizance.serve.settings import ARROW, JSON, Limits, Refusal
 from cognizance.tables.matrices import is_text
+from cognizance.tabular.schema import emptied
 from cognizance.workflows.decide import explanation_columns
 from cognizance.workflows.rows import from_arrow
 
@@ -116,6 +117,9 @@ def read(call: Call, body: bytes, limits: Limits) -> Job:
     if call.body_type == JSON:
         data = read_json(body, call.served.inputs, limits)
         ids = data.pop("ids", None)
+        if schema := call.served.inputs.schema:
+            typed, problems = schema.typed(data["table"])
+            return Job(call, {"table": emptied(typed, problems)}, ids, problems)
         job = Job(call, data, ids)
     else:
         job = _read_arrow(call, body, limits)
@@ -224,6 +228,8 @@ def _tabulated(decisions: Decisions, call: Call) -> Any:
 def _joined(parts: Sequence[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
+    if isinstance(parts[0], pa.Table):
+        return pa.concat_tables(parts)
     return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else list(chain(*parts))
 
 

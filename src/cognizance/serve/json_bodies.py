@@ -4,18 +4,22 @@ import re
 from codecs import BOM_UTF8
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import msgspec
 import numpy as np
 
 from cognizance.api import Recognizer
 from cognizance.arrays import Matrix
+from cognizance.lazy import lazy
 from cognizance.serve.settings import Limits, Refusal, too_many_rows
+from cognizance.tabular.encoder import TableEncoder
+from cognizance.tabular.schema import Schema
 
 _MATRICES = ("embeddings", "logits", "probabilities")
 _ABSENT = msgspec.Raw(b"null")
 _ITEM = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^\s,\[\]"]++')
+_TEXT_OR_RECORD = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(\{)')
 
 
 class _Body(msgspec.Struct, forbid_unknown_fields=True):
@@ -24,6 +28,7 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
     probabilities: msgspec.Raw = _ABSENT
     texts: msgspec.Raw = _ABSENT
     images: msgspec.Raw = _ABSENT
+    table: msgspec.Raw = _ABSENT
     ids: msgspec.Raw = _ABSENT
 
 
@@ -51,11 +56,15 @@ class Inputs:
     widths: dict[str, int]
     ignored: tuple[str, ...]
     """Matrices that the model has no use for, as a table may have columns to spare."""
+    schema: Schema | None = None
+    """The columns of `table`."""
 
     @classmethod
     def of(cls, recognizer: Recognizer) -> Self:
         layout, encoder = recognizer.layout, recognizer.model.encoder
         assert layout is not None
+        if isinstance(encoder, TableEncoder) and encoder.kind == "table":
+            return cls((("table",),), {}, _MATRICES, encoder.schema)
         forms: list[tuple[str, ...]] = [("embeddings",) if layout.embeddings else ()]
         widths = {"embeddings": layout.embeddings.width} if layout.embeddings else {}
         if layout.logits:
@@ -66,7 +75,16 @@ class Inputs:
         ignored = tuple(name for name in _MATRICES if name not in widths)
         return cls(tuple(forms), widths, ignored)
 
+    @lazy
+    def records(self) -> Any:
+        """The type of `table`: every record has every column, with null for a gap."""
+        cell = str | int | float | bool | None
+        cells = dict.fromkeys(self.schema.types if self.schema else (), cell)
+        return list[TypedDict("Record", cells)]  # type: ignore[misc,operator]
+
     def serves_clients_of(self, other: Self) -> bool:
+        if self.schema and other.schema:
+            return self.schema.types.items() <= other.schema.types.items()
         return set(other.forms) <= set(self.forms) and other.widths.items() <= self.widths.items()
 
     def __str__(self) -> str:
@@ -85,7 +103,9 @@ def read_json(body: bytes, inputs: Inputs, limits: Limits) -> dict[str, Any]:
         found = " with ".join(name for name in sent if name != "ids") or "no rows"
         raise Refusal(422, f"This model takes {inputs}. The request holds {found}.")
     data = {
-        name: _list(name, bytes(raw), limits)
+        name: _records(bytes(raw), inputs, limits)
+        if name == "table"
+        else _list(name, bytes(raw), limits)
         if name in LIST_TYPES
         else _matrix(name, bytes(raw), inputs.widths[name], limits)
         for name, raw in fields.items()
@@ -117,6 +137,17 @@ def _list(name: str, text: bytes, limits: Limits) -> Any:
     if text.count(b",") >= limits.rows and any(islice(_ITEM.finditer(text), limits.rows, None)):
         raise too_many_rows(limits)
     return _decoded(name, text)
+
+
+def _records(text: bytes, inputs: Inputs, limits: Limits) -> Any:
+    starts = (found for found in _TEXT_OR_RECORD.finditer(text) if found[1])
+    if text.count(b"{") > limits.rows and any(islice(starts, limits.rows, None)):
+        raise too_many_rows(limits)
+    try:
+        return msgspec.json.decode(text, type=inputs.records)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        wanted = "a list of records that have every column, with null for a gap"
+        raise Refusal(422, f"table must be {wanted}. {error}.".replace("`$", "`table")) from None
 
 
 def _matrix(name: str, text: bytes, width: int, limits: Limits) -> Matrix:

@@ -122,7 +122,8 @@ def _request(form: tuple[str, ...], inputs: Inputs, limits: Limits) -> Any:
         width = inputs.widths.get(name)
         matrix = list[Annotated[list[float], Meta(min_length=width, max_length=width)]]
         limit = Meta(description=f"At most {limits.rows:,}, or 413.")
-        rows: Any = Annotated[LIST_TYPES.get(name, matrix), limit]
+        kind = inputs.records if name == "table" else LIST_TYPES.get(name, matrix)
+        rows: Any = Annotated[kind, limit]
         return (name, rows) if name in form else (name, rows | None, None)
 
     return _struct("And".join(map(str.title, form)), *map(field, FIELDS))

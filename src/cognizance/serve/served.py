@@ -41,10 +41,18 @@ class ServedModel:
             rows: dict[str, Any] = {
                 name: [_WARM_UP[name]] * n_rows
                 if name in _WARM_UP
+                else self._records(n_rows)
+                if name == "table"
                 else random.normal(size=(n_rows, self.inputs.widths[name]))
                 for name in self.inputs.forms[0]
             }
             self.recognizer.decide(**rows, keep_invalid=True).to_arrow()
+
+    def _records(self, n_rows: int) -> list[dict[str, Any]]:
+        """Rows with a gap in every second one, since filling gaps has a kernel of its own."""
+        assert self.inputs.schema is not None
+        full: dict[str, Any] = dict.fromkeys(self.inputs.schema.types, 0)
+        return ([full, full | {next(iter(full)): None}] * n_rows)[:n_rows]
 
 
 def _promising(recognizer: Recognizer, **promise: Any) -> Recognizer:

@@ -21,6 +21,8 @@ from cognizance.tables.folders import partition_of
 from cognizance.tables.matrices import matrix, plain, width_in
 from cognizance.tables.options import ColumnOptions, Wanted
 from cognizance.tables.spool import Spool
+from cognizance.tabular.cells import concatenated
+from cognizance.tabular.schema import emptied
 
 LabelUse = Literal["required", "optional", "ignored"]
 _WHOLE = re.compile(r"-?\d+\.0")
@@ -34,7 +36,7 @@ class Chunk:
 
     data: dict[str, Any]
     """`embeddings`, and `logits` or `probabilities`, as matrices in the recognizer's order; or
-    `texts` or `images`."""
+    `texts`, `images` or `table`."""
     binding: Binding
     labels: list[Any] | None = None
     groups: list[Any] | None = None
@@ -139,7 +141,8 @@ class Decoder:
             )
         self._partition = {key: cell for key, cell in self._partition.items() if key not in names}
         stored = {role: name for role, name in self.binding.roles.items() if name in names}
-        return replace(self.binding, roles=stored)
+        raw = {name: kind for name, kind in self.binding.table.items() if name in names}
+        return replace(self.binding, roles=stored, table=raw)
 
     def whole(self, table: Any) -> Chunk:
         """A `pyarrow.RecordBatch` or `pyarrow.Table` that is all of the input."""
@@ -170,6 +173,11 @@ class Decoder:
             data = {"images": list(map(os.fsdecode, found["image"].to_pylist()))}
         if "text" in found:
             data = {"texts": _texts(found["text"], self.binding.roles["text"], malformed)}
+        if self.binding.table:
+            raw = table.select(list(self.binding.table))
+            raw, faults = self.wanted.schema.typed(raw) if self.wanted.schema else (raw, {})
+            problems = faults | problems
+            data = {"table": emptied(raw, problems)}
         labels = None
         if "label" in found:
             labels = _tidied(_cells(found["label"]), self.wanted.classes)
@@ -218,18 +226,21 @@ def joined(chunks: Iterable[Chunk]) -> Chunk:
                 unset = columns.single is None and argument == "embeddings"
                 spools[argument] = Spool(np.float32 if unset and _narrows(values) else values.dtype)
             spools[argument].append(values)
-        items += chunk.data[chunk.binding.raw] if chunk.binding.raw else []
+        if chunk.binding.raw:
+            items += [chunk.data["table"]] if chunk.binding.table else chunk.data[chunk.binding.raw]
         labels += chunk.labels or []
         groups += chunk.groups or []
         ids += [] if chunk.id_column is None else [chunk.id_column]
         problems |= {n_rows + row: why for row, why in chunk.problems.items()}
         n_rows += len(chunk)
-    data = {argument: spool.matrix() for argument, spool in spools.items()}
+    data: dict[str, Any] = {argument: spool.matrix() for argument, spool in spools.items()}
     ids = [part for part in ids if len(part)] or ids[:1]
     if len({part.type for part in ids}) > 1:
         ids = [part.cast(pa.string()) for part in ids]
+    if chunk.binding.raw:
+        data = {chunk.binding.raw: concatenated(items) if chunk.binding.table else items}
     return Chunk(
-        {chunk.binding.raw: items} if chunk.binding.raw else data,
+        data,
         chunk.binding,
         None if chunk.labels is None else labels,
         None if chunk.groups is None else groups,

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,6 +12,7 @@ from cognizance.data.labels import Label, listing, text_of
 from cognizance.data.numbers import column_numbers, natural_order
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.tables.options import OPTION_NAMES, ColumnOptions, Wanted
+from cognizance.tabular.schema import NUMBER
 
 _SINGULAR = {"embeddings": "embedding", "logits": "logit", "probabilities": "probability"}
 ROLES = "id", "label", "group", "text", *_SINGULAR
@@ -43,10 +44,14 @@ class Binding:
     classes: Sequence[Label] | None = None
     """The file's own list of class names."""
     unused: tuple[str, ...] = ()
+    table: dict[str, bool] = field(default_factory=dict)
+    """The raw columns of a table, and whether each is known to hold numbers."""
 
     @property
     def raw(self) -> str | None:
-        """In place of `matrices`: "texts" or "images", as the recognizer's argument is called."""
+        """In place of `matrices`: the recognizer's argument, "texts", "images" or "table"."""
+        if self.table:
+            return "table"
         return next((f"{role}s" for role in ("text", "image") if role in self.roles), None)
 
     @property
@@ -57,11 +62,13 @@ class Binding:
 
     @property
     def number_columns(self) -> list[str]:
-        return [name for matrix in self.matrices for name in matrix.names]
+        raw = [name for name in self.table if name not in self.text_columns]
+        return [name for matrix in self.matrices for name in matrix.names] + raw
 
     @property
     def text_columns(self) -> list[str]:
-        return list(dict.fromkeys(self.roles.values()))
+        categories = [name for name, numbers in self.table.items() if not numbers]
+        return list(dict.fromkeys([*self.roles.values(), *categories]))
 
     @property
     def columns(self) -> list[str]:
@@ -90,7 +97,8 @@ def bind(
     spare = {*map(key, roles.values()), key(wanted.remembered.get("maximum", ""))} - {""}
     free = [name for name in names if key(name) not in spare]
     matrices = []
-    if "text" not in roles:
+    table = _raw_columns(names, free, roles, wanted) if wanted.raw == "table" else {}
+    if "text" not in roles and not table:
         if wanted.logits or not wanted.fitted:
             matrices += _logits(free, options, wanted, classes)
         if wanted.embeddings or not wanted.fitted:
@@ -98,13 +106,32 @@ def bind(
             matrices += _embeddings([name for name in free if name not in taken], options, wanted)
         if not matrices:
             raise _lacking("embeddings", names, or_text=True)
-    binding = Binding(roles, tuple(matrices), classes)
+    binding = Binding(roles, tuple(matrices), classes, table=table)
     used = set(binding.columns)
     binding = replace(binding, unused=tuple(n for n in free if n.strip() and n not in used))
     uses = Counter(map(str.strip, names))
     if twice := [name for name in map(str.strip, binding.columns) if uses[name] > 1]:
         raise CognizanceError(f"Two columns are named {twice[0]!r}. Rename one.")
     return binding
+
+
+def _raw_columns(
+    names: Sequence[str], free: Sequence[str], roles: dict[str, str], wanted: Wanted
+) -> dict[str, bool]:
+    """The columns of the model's schema or, before it has one, all that have no other role."""
+    if schema := wanted.schema:
+        kinds = zip(schema.spelled_in(names), schema.types.values(), strict=True)
+        return {name: kind == NUMBER for name, kind in kinds}
+    if "label" not in roles and len(wanted.classes) != 1:
+        raise OptionError(
+            f"There is no label among the columns {listing(names, 8)}.",
+            "Name it with {label_column}. If all rows are of one class, name it: {classes}.",
+            label_column=None,
+            classes=["known"],
+        )
+    if not (found := [name for name in free if name.strip()]):
+        raise CognizanceError(f"There is no column to learn from beside {listing(names, 8)}.")
+    return dict.fromkeys(found, False)
 
 
 def _with_remembered(options: ColumnOptions, wanted: Wanted, names: Sequence[str]) -> ColumnOptions:
@@ -122,6 +149,8 @@ def _with_remembered(options: ColumnOptions, wanted: Wanted, names: Sequence[str
 
 def require_raw(kind: str, wanted: Wanted) -> None:
     """Refuse texts or images for a recognizer that takes something else."""
+    if wanted.raw == "table":
+        raise CognizanceError(f"This model takes the columns of a table, not {kind}.")
     if wanted.fitted and wanted.raw != kind:
         raise CognizanceError(f"This model takes {wanted.raw or 'a table of numbers'}, not {kind}.")
 
@@ -135,6 +164,8 @@ def _text_column(names: Sequence[str], options: ColumnOptions, wanted: Wanted) -
     if options.text:
         require_raw("texts", wanted)
         return _one_column(names, options.text, "text")
+    if wanted.raw == "table":
+        return None
     if wanted.raw != "texts":
         return None if wanted.fitted or has_numbers() else _one_column(names, None, "text")
     usual, column = wanted.remembered.get("text", "text"), _one_column(names, None, "text")

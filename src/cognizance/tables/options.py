@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from cognizance.data.labels import Label
+from cognizance.tabular.schema import Schema
 
 OPTION_NAMES = {
     **{role: f"{role}_column" for role in ("id", "label", "group", "text")},
@@ -62,9 +63,11 @@ class Wanted:
     probabilities: bool = False
     """Whether the logits came as probabilities."""
     raw: str | None = None
-    """With an encoder: "texts" or "images", whichever it reads."""
+    """With an encoder: "texts", "images" or "table", whichever it reads."""
     remembered: Mapping[str, str] = field(default_factory=dict)
     """The column that had each role in the table that it was made from."""
+    schema: Schema | None = None
+    """The raw columns of a "table", once they are settled."""
 
     @property
     def fitted(self) -> bool:

@@ -100,6 +100,10 @@ def decide_chunk(
 
 def explanation_columns(recognizer: Recognizer, found: Any, label_type: Any) -> dict[str, Any]:
     columns = {"objection": pa.array(found.objection, pa.string())}
+    if found.reason is not None:
+        columns |= {
+            name: pa.array(getattr(found, name), pa.string()) for name in ("column", "reason")
+        }
     if (examples := recognizer.require_cutoff().examples) is None:
         return columns
     id_type = (

@@ -24,6 +24,8 @@ from cognizance.data.numbers import Numbers
 from cognizance.errors import CognizanceError, CognizanceWarning, OptionError
 from cognizance.files import PathLike
 from cognizance.tables import Chunk, ColumnOptions, blaming
+from cognizance.tabular.encoder import ForestEncoder
+from cognizance.workflows.raw_columns import settle_columns
 from cognizance.workflows.rows import Account, encoded, read_table, stream
 
 _SCORES = {"logits", "probabilities"}
@@ -34,6 +36,7 @@ def fit_tables(
     calibration: PathLike | None,
     columns: ColumnOptions,
     head: PathLike | None = None,
+    raw_table: bool = False,
     **settings: Any,
 ) -> tuple[Recognizer, list[Account]]:
     """Fit and calibrate, and account for the rows of each file. `settings` go to `Recognizer`."""
@@ -45,6 +48,8 @@ def fit_tables(
         )
     recognizer = Recognizer(**settings)  # refuse bad settings before a long read
     layer = None if head is None else _read_head(Path(head))
+    if raw_table := raw_table or isinstance(recognizer.model.encoder, ForestEncoder):
+        settle_columns(recognizer, first, columns)
     recognizer.columns = _columns_in(first, recognizer, columns)
     table = read_table(first, recognizer, columns, encode=False)
     own = bool(layer or settings.get("classifier") or table.data.keys() & _SCORES)
@@ -67,7 +72,8 @@ def fit_tables(
         held_out = read_table(calibration, recognizer, columns, encode=False)
     if table.binding.raw and table.id_column is None:
         table = replace(table, id_column=pa.array(np.arange(len(table))))
-    table = encoded(table, recognizer, first)
+    if not raw_table:  # whose encoder is yet to be trained
+        table = encoded(table, recognizer, first)
 
     with blaming(first):
         data = {"labels": table.labels, **_named(table)}

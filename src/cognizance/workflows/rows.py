@@ -17,6 +17,7 @@ from cognizance.files import PathLike
 from cognizance.tables import Chunk, ColumnOptions, Decoder, Wanted, blaming, joined, read_chunks
 from cognizance.tables.chunks import LabelUse
 from cognizance.tables.options import Shape
+from cognizance.tabular.encoder import TableEncoder
 from cognizance.wording import counted
 
 USUAL = ColumnOptions()
@@ -68,14 +69,16 @@ def wanted_by(recognizer: Recognizer | None) -> Wanted:
     layout, encoder = recognizer.layout, recognizer.model.encoder
     raw = (encoder.kind or "texts") if encoder else None
     remembered = recognizer.columns
+    schema = encoder.schema if isinstance(encoder, TableEncoder) else None
     if layout is None:
-        return Wanted(raw=raw, remembered=remembered)
+        named = tuple(recognizer.classes) if raw == "table" else ()
+        return Wanted(named, raw=raw, remembered=remembered, schema=schema)
     embeddings, logits = (
         Shape(columns.width, columns.names, columns.single) if columns else None
         for columns in (layout.embeddings, layout.logits)
     )
     probabilities = layout.kind in ("probabilities", "sigmoids")
-    return Wanted(layout.classes, embeddings, logits, probabilities, raw, remembered)
+    return Wanted(layout.classes, embeddings, logits, probabilities, raw, remembered, schema)
 
 
 def from_arrow(batch: Any, recognizer: Recognizer, columns: ColumnOptions = USUAL) -> Chunk:

@@ -51,7 +51,7 @@ def _sample(lines: list[str]) -> list[dict[str, Any]]:
 def _with_rare_keys(
     path: Path, decoder: Decoder, sample: list[dict[str, Any]]
 ) -> Iterator[dict[str, Any]]:
-    """A record for each column of ids, labels, groups or texts that the sample has missed.
+    """A record for each column of ids, labels, groups or raw input that the sample has missed.
 
     A key may be on only a few lines, so the whole file is searched for it, as plain text.
     """
@@ -63,6 +63,8 @@ def _with_rare_keys(
         usual = [] if role == "group" else [role, f"{role}s"]
         if present.isdisjoint(map(key, [named] if named else usual)):
             sought |= set(map(key, [named, *usual] if named else usual)) - present
+    if schema := decoder.wanted.schema:
+        sought |= set(map(key, schema.types)) - present
     sought |= set(decoder.optional) - present
     with TextFile(path, options.encoding) as text:
         while sought and (block := text.block()):
