@@ -84,6 +84,18 @@ def test_the_saved_estimator_gives_the_same_verdicts(
     assert loaded.explain(table=ROW | {"service": "gopher"}).column[0] == "service"
 
 
+@pytest.mark.parametrize(
+    "chosen", [slice(0, 1), slice("bytes", "bytes"), [0], [True] + [False] * 4]
+)
+def test_only_the_columns_that_the_pipeline_reads_are_asked_for(chosen, fitted, tmp_path):
+    fitted(make_pipeline(make_column_transformer(("passthrough", chosen)), SVC())).save(
+        tmp_path / "m.cog"
+    )
+    loaded = load(tmp_path / "m.cog")
+    assert loaded.describe()["table_columns"] == {"bytes": "number"}
+    assert loaded.decide(table={"bytes": [55, 1e9]}).known.tolist() == [True, False]
+
+
 def test_arrays_and_texts(tmp_path):
     random, y = np.random.default_rng(0), np.arange(200) % 2
     x = random.normal(size=(200, 3)) + 4 * y[:, None]

@@ -44,11 +44,19 @@ def read_columns(X: Any, first_step: Any) -> dict[str, Any]:
     for _, transformer, chosen in first_step.transformers_:
         if isinstance(transformer, str) and transformer == "drop":
             continue
-        chosen = np.atleast_1d(np.arange(len(names)) if isinstance(chosen, slice) else chosen)
-        if len(chosen):
+        if len(chosen := np.atleast_1d(_sliced(names, chosen))):
             by_name = chosen.dtype.kind in "OU"
             read.update(map(str.strip, chosen if by_name else np.array(names)[chosen]))
     return {name: column for name, column in columns.items() if name in read}
+
+
+def _sliced(names: list[str], chosen: Any) -> Any:
+    """The names that a slice stands for. One of names includes its end, as in pandas."""
+    if not isinstance(chosen, slice):
+        return chosen
+    start = names.index(chosen.start.strip()) if isinstance(chosen.start, str) else chosen.start
+    stop = names.index(chosen.stop.strip()) + 1 if isinstance(chosen.stop, str) else chosen.stop
+    return names[start : stop : chosen.step]
 
 
 def distance_schema(columns: dict[str, Any]) -> Schema | None:

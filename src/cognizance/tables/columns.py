@@ -353,6 +353,7 @@ def _lacking(argument: str, names: Sequence[str], *, or_text: bool = False) -> C
     return OptionError(
         f"There are no {argument} among the columns {listing(names, 8) or '(none)'}. Call them "
         f"{several} or {argument} (one list a row).",
-        f"Or name yours with {{{stem}_columns}}." + " For raw text, give {text_column}." * or_text,
-        **{f"{stem}_columns": None, "text_column": None},
+        f"Or name yours with {{{stem}_columns}}."
+        + " For raw text, give {text_column}; for raw columns, {table}." * or_text,
+        **{f"{stem}_columns": None, "text_column": None, "table": True},
     )

@@ -23,7 +23,7 @@ def columns_of(table: Any) -> dict[str, Any]:
     if hasattr(table, "iloc"):
         if table.ndim == 1:  # one row of a pandas frame
             return columns_of(table.to_dict())
-        pairs = list(table.items())
+        pairs = [(f"x{name}" if type(name) is int else name, own) for name, own in table.items()]
     elif hasattr(table, "__arrow_c_stream__") and hasattr(table, "schema"):
         table = table if isinstance(table, pa.Table) else pa.table(table)
         pairs = list(zip(table.column_names, table.columns, strict=True))

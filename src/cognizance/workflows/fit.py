@@ -115,7 +115,7 @@ def _require_enough(table: Chunk, own: bool, train: bool, calibration: bool, hea
     if not (own or train):
         raise OptionError(
             "There are no training rows to train a classifier on.",
-            "Give them." + " Or give {classifier}." * bool(table.binding.raw),
+            "Give them." + " Or give {classifier}." * (table.binding.raw in ("texts", "images")),
             classifier=None,
         )
 
