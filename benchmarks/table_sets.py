@@ -57,6 +57,7 @@ def _lazily_stored(folder, name):
 def draws(library, name, package, label, count):
     """Some (train, labels, test, truth), each with a third of the classes unknown (`None`)."""
     frame = r_table(library, package, name).dropna(subset=label)
+    frame = frame[frame.isna().mean(axis=1) < 0.7]  # two penguins were never measured
     random = np.random.default_rng(zlib.crc32(name.encode()))
     for _ in range(count):
         rows = frame.iloc[random.permutation(len(frame))[:MOST_ROWS]].reset_index(drop=True)

@@ -211,7 +211,7 @@ def main():
     warnings.simplefilter("ignore")
     train, labels, test, truth = whole = table_sets.nsl_kdd(paths.data)
     model = ours(train, labels)
-    boosted = pipeline(LGBMClassifier(n_estimators=50, reg_lambda=1, verbose=-1))
+    boosted = pipeline(LGBMClassifier(n_estimators=50, reg_lambda=1, verbose=-1, n_jobs=1))
     pipelines = {
         name: OpenSetClassifier(each).fit(train, labels)
         for name, each in (("forest", forest()), ("LightGBM", boosted))
