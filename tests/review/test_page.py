@@ -193,3 +193,30 @@ def test_numbers_are_shown_by_name(cli, traffic, serve, visit, rows_of):
     assert page.locator("#shown dt").all_inner_texts() == row.index.tolist()
     shown = list(map(float, page.locator("#shown dd").all_inner_texts()))
     assert shown == pytest.approx(row.tolist(), rel=1e-4)
+
+
+def test_a_raw_table_is_shown_explained_and_learnt_from(
+    cli, serve, visit, rows_of, table_model, connections
+):
+    columns, labels = connections(300, 1, 4)
+    traffic = pd.DataFrame(columns)
+    traffic.loc[labels == "attack", "service"] = "=<b>gopher"
+    traffic.to_csv("traffic.csv", index=False)
+    table_model.save("m.cog")
+    assert cli("review m.cog traffic.csv -o r.csv --no-page")[0] == 0
+    assert {"'007", "'=<b>gopher"} < {row["service"] for row in rows_of()}
+
+    sheet = pd.read_csv("r.csv", dtype=str, keep_default_na=False)
+    chosen = sheet.row.astype(int) - 1
+    sheet["label"], last = labels[chosen], np.flatnonzero(labels[chosen] == "attack")[-1]
+    sheet.loc[last, "label"] = ""
+    sheet.to_csv("r.csv", index=False)
+    page = visit(serve())
+    assert re.match(r"`bytes` is [\d,]+; the nearest known rows have", page.inner_text("#reason"))
+    assert "=<b>gopher" in page.inner_text("#shown")
+
+    assert cli("update m.cog r.csv -o new.cog")[0] == 0
+    assert cli("rename-class new.cog web site -o renamed.cog")[0] == 0
+    assert cli("remove-class renamed.cog mail -o last.cog")[0] == 0
+    expected = np.where(labels == "web", "site", np.where(labels == "mail", None, labels))
+    assert np.mean(load("last.cog").decide(table=traffic).label == expected) > 0.85

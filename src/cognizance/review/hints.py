@@ -15,7 +15,9 @@ from cognizance.errors import CognizanceError, OptionError
 from cognizance.recognizer import parsing
 from cognizance.tables import Chunk, ColumnOptions, joined
 from cognizance.tables.columns import key
-from cognizance.tables.sheet import Sheet
+from cognizance.tables.sheet import Sheet, unguarded
+from cognizance.tabular.reasons import shown_cells
+from cognizance.tabular.schema import with_texts
 from cognizance.workflows.rows import stream, wanted_by
 from cognizance.workflows.to_review import OWN_COLUMNS, name_of, number_names
 
@@ -38,6 +40,8 @@ class Items:
         }
 
     def take(self, rows: Sequence[int]) -> dict[str, Any]:
+        if "table" in self.data:
+            return {"table": self.data["table"].take(list(rows))}
         return {
             argument: values[list(rows)] if self._names else [values[row] for row in rows]
             for argument, values in self.data.items()
@@ -50,12 +54,18 @@ class Items:
             return {"text": _shortened(text)}
         if "images" in self.data:
             return {"picture": image_preview(self.data["images"][row], pixels).thumbnail}
+        if "table" in self.data:
+            return {"numbers": shown_cells(self.data["table"], row), "more": 0}
         pairs = [
             (name, f"{value:.5g}")
             for argument, names in self._names.items()
             for name, value in zip(names, self.data[argument][row], strict=True)
         ]
         return {"numbers": pairs[:_NUMBERS_SHOWN], "more": max(len(pairs) - _NUMBERS_SHOWN, 0)}
+
+
+def _unguarded(cells: list[Any]) -> list[Any]:
+    return [cell and unguarded(cell) for cell in cells]
 
 
 def _shortened(text: str) -> str:
@@ -110,6 +120,9 @@ class Hints:
             options = ColumnOptions(encoding=sheet.encoding, quotes="standard")
             table = joined(stream(sheet.path, recognizer, options))
             data, used = table.data, table.binding.number_columns
+            if "table" in data:
+                used = list(table.binding.table)
+                data = {"table": with_texts(data["table"], _unguarded)}
             if len(table) != len(sheet.rows):
                 raise CognizanceError(f"{sheet.path} has lines that are no rows. Remove them.")
         self._items = Items(recognizer, data)
@@ -165,11 +178,13 @@ class Hints:
             if chances.sum() > 0
         ]
         answer = Counter(decisions.label[valid].tolist()).most_common(1)[0][0]
+        explanation = decisions.explanations.to_records()[valid[0]]
         return {
             "problem": None,
+            "reason": explanation.get("reason"),
             "answer": None if answer is None else text_of(answer),
             "likeliest": likeliest,
-            "nearest": self._nearest(decisions.explanations.to_records()[valid[0]]),
+            "nearest": self._nearest(explanation),
         }
 
     def _nearest(self, explanation: dict[str, Any]) -> list[dict[str, Any]]:

@@ -64,7 +64,10 @@ class Chunk:
         """A copy of some rows, which have ids."""
         return replace(
             self,
-            data={argument: values[rows] for argument, values in self.data.items()},
+            data={
+                argument: values.take(rows) if isinstance(values, pa.Table) else values[rows]
+                for argument, values in self.data.items()
+            },
             labels=self.labels and [self.labels[row] for row in rows],
             groups=self.groups and [self.groups[row] for row in rows],
             id_column=self.id_column.take(rows),

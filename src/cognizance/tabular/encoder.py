@@ -14,7 +14,7 @@ from cognizance.errors import CognizanceError
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 from cognizance.tabular.forest import Forest, grow
-from cognizance.tabular.reasons import Explainer, summary
+from cognizance.tabular.reasons import Explainer, shown_cells
 from cognizance.tabular.schema import Schema
 from cognizance.tabular.space import TableSpace
 from cognizance.tabular.survey import ColumnChoice
@@ -56,7 +56,7 @@ class TableEncoder(Encoder):
         return {"column": column, "reason": reason}
 
     def summary(self, items: Any, row: int) -> str:
-        return summary(items, row)
+        return ", ".join(map(" ".join, shown_cells(items, row)))
 
     def describe(self) -> dict[str, Any]:
         noise = [] if self.space is None else np.array(self.space.names)[self.space.noise].tolist()

@@ -82,14 +82,14 @@ class Explainer:
         return NearestRows(self.space.embed(self.space.known))
 
 
-def summary(table: Any, row: int) -> str:
-    """The cells of one row of a typed table, as far as they are filled."""
+def shown_cells(table: Any, row: int) -> list[tuple[str, str]]:
+    """The name and the text of each filled cell in one row of a typed table."""
     cells = {name: table[name][row].as_py() for name in table.column_names}
-    return ", ".join(
-        f"{name} {_short(cell) if isinstance(cell, str) else _number(cell)}"
+    return [
+        (name, _short(cell) if isinstance(cell, str) else _number(cell))
         for name, cell in cells.items()
         if cell is not None and cell == cell
-    )
+    ]
 
 
 def _range(values: Vector) -> str:

@@ -1,5 +1,6 @@
 """The columns that a model reads. Their types are settled once, and later tables are matched."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +66,14 @@ class Schema:
                 filled = filled | columns[-1].is_valid().to_numpy(zero_copy_only=False)
         empty = dict.fromkeys(np.flatnonzero(~filled).tolist(), "every cell is empty")
         return pa.Table.from_arrays(columns, list(self.types)), empty | problems
+
+
+def with_texts(table: Any, change: Callable[[list[Any]], list[Any]]) -> Any:
+    """A typed table, with the cells of each column of text as `change` gives them."""
+    for at, field in enumerate(table.schema):
+        if field.type == pa.string():
+            table = table.set_column(at, field, pa.array(change(table[at].to_pylist()), field.type))
+    return table
 
 
 def emptied(table: Any, rows: Any) -> Any:

@@ -23,6 +23,7 @@ from cognizance.tables.columns import Binding, bind, key
 from cognizance.tables.matrices import plain
 from cognizance.tables.sheet import Sheet, unguarded
 from cognizance.tables.suffixes import format_of
+from cognizance.tabular.schema import with_texts
 from cognizance.wording import counted
 from cognizance.workflows.rows import encoded, read_table, stream, wanted_by
 from cognizance.workflows.to_review import OWN_COLUMNS
@@ -192,7 +193,9 @@ def _as_typed(table: Chunk, path: Path, decoder: _ReviewDecoder) -> Chunk:
         data = {"texts": restored(data["texts"])}
         if decoder.wanted.raw == "images":
             data = {"images": [str(path.parent / (name or "")) for name in data["texts"]]}
-    if table.binding.raw:
+    if "table" in data:
+        data = {"table": with_texts(data["table"], restored)}
+    elif table.binding.raw:
         data = {argument: np.array(items, object) for argument, items in data.items()}
     return replace(table, data=data, labels=restored(table.labels), groups=restored(table.groups))
 

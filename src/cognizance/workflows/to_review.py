@@ -147,6 +147,13 @@ class Traffic:
         if chunk.groups is not None:
             groups = self._cells([chunk.groups[row] for row in rows])
             columns.append((name_of("group", recognizer), groups))
+        if "table" in data:
+            raw, written = data["table"].take(rows), {name for name, _ in columns}
+            for name in (name for name in raw.column_names if name not in written):
+                cells = raw[name].to_pylist()
+                is_text = raw[name].type == pa.string()
+                numbers = None if is_text else pa.array(cells, pa.float64(), from_pandas=True)
+                columns.append((name, self._cells(cells) if is_text else numbers))
         for matrix in chunk.binding.matrices if len(chunk) else ():
             values = data[matrix.argument][rows]
             names = number_names(recognizer, matrix.argument, values.shape[1])

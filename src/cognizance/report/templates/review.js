@@ -198,6 +198,8 @@ function draw() {
   const nearest = (step?.nearest ?? []).map((example) =>
     make("li", { title: `Training row ${example.id}` }, content(example) ?? make("small", {}, `Training row ${example.id}`), pill(known(example.label))),
   );
+  byId("unusual").hidden = !step?.reason;
+  byId("reason").textContent = step?.reason ?? "";
   byId("examples").hidden = !nearest.length;
   byId("unseen").hidden = step?.nearest.some(content) ?? true;
   byId("nearest").replaceChildren(...nearest);
