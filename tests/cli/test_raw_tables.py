@@ -79,7 +79,7 @@ def test_the_other_commands_take_raw_columns(cli, table_model, connections):
     for command in (
         "evaluate m.cog in/rows.csv --compare",
         "discover m.cog in/rows.csv",
-        "adapt m.cog in/rows.csv -o adapted.cog",
+        "adapt m.cog in/rows.csv -o adapted.cog --same-source",
         "add-class m.cog attack in/rows.csv -o added.cog",
         "decide m.cog in -o out --workers 1",
         "inspect m.cog",

@@ -110,7 +110,9 @@ def test_traffic_and_the_report(table_model, connections, tmp_path):
     group = model.discover(table=table)[0]
     assert (labels[group.rows] == "attack").mean() > 0.9
     assert group.previews[0].text.startswith("bytes ")
-    assert copy.copy(model).adapt(table=table).unknown_share == pytest.approx(0.25, abs=0.07)
+    assert copy.copy(model).adapt(table=table, same_source=True).unknown_share == pytest.approx(
+        0.25, abs=0.07
+    )
     model.add_class("attack", table=table.take(group.rows))
     assert model.decide(table=ROW | {"bytes": 160_000}).label[0] == "attack"
 
