@@ -1,7 +1,7 @@
 """`cognizance fit`: make a calibrated recognizer from tables."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
