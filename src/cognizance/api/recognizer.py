@@ -468,6 +468,22 @@ class Recognizer:
         """
         modelfile.write(path, "model", self.model)
 
+    def export(self, path: PathLike) -> None:
+        """Write one ONNX graph that decides as this recognizer does. It holds training embeddings.
+
+        Its inputs are `embeddings` and `logits`, as far as the recognizer takes them, and its
+        outputs are named like the fields of `Decisions`. It needs the `export` extra.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> recognizer.export("digits.onnx")
+        """
+        from cognizance.export import write_graph
+
+        write_graph(self.require_cutoff(), path)
+
     @property
     def scorer(self) -> Scorer:
         """The scorer, with whatever it has learnt."""

@@ -15,7 +15,7 @@ from cognizance.errors import CognizanceError
 
 COMMANDS = (
     *("demo", "fit", "decide", "evaluate", "inspect"),
-    *("adapt", "discover", "monitor", "serve"),
+    *("adapt", "discover", "monitor", "serve", "export"),
     *("review", "update", "add_class", "rename_class", "remove_class"),
 )
 """Modules of this package, each with a function named `command`."""

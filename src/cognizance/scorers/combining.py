@@ -115,8 +115,12 @@ class Scaled:
         return replace(self, scorer=scorer, scale=scale)
 
     def familiarity(self, batch: Batch) -> Vector:
+        return self.rescaled(familiarity(self.scorer, batch))
+
+    def rescaled(self, scores: Vector) -> Vector:
+        """The inner scorer's familiarity on the common scale."""
         assert self.scale is not None
-        scaled = self.scale(familiarity(self.scorer, batch))
+        scaled = self.scale(scores)
         if not self.levels_off:
             return scaled
         beyond = np.maximum(_LEVELS_OFF_AT - scaled, 0)

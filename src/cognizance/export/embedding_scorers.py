@@ -1,0 +1,154 @@
+"""Translations of the heads, and of the parts of `auto` that read embeddings."""
+
+import numpy as np
+
+from cognizance.arrays import Vector
+from cognizance.data import LinearHead
+from cognizance.export.rows import (
+    GraphBatch,
+    nearest,
+    norms,
+    rounded,
+    squares,
+    standardize,
+    times_transposed,
+)
+from cognizance.export.symbols import Tensor, take
+from cognizance.export.translation import shared, translated, translation, untranslated
+from cognizance.kernel_head import _FAINTEST, KernelHead
+from cognizance.scorers.few_rows import _FLOOR, NearestExample, ShrunkClassFit, Vote
+from cognizance.scorers.gaussian import Mahalanobis, RelativeMahalanobis, Whitened
+from cognizance.scorers.last_layer import Fdbd, Nci, React, Scale, Vim
+from cognizance.scorers.neighbors import Neighbors, NNGuide
+from cognizance.scorers.space import (
+    ACROSS_FLOOR,
+    ClassFit,
+    Distance,
+    Projection,
+    RelativeDistance,
+    Space,
+)
+from cognizance.scorers.unknown_examples import UnknownExamples
+from cognizance.span import Span
+
+REFUSED = Mahalanobis, RelativeMahalanobis, Neighbors, NNGuide, Vim, Fdbd, Nci, React, Scale
+for _scorer in REFUSED:
+    translation.register(_scorer, untranslated)
+
+
+@translation.register
+def _linear_head(head: LinearHead, batch: GraphBatch) -> Tensor:
+    weight, bias = head._standardized
+    return rounded(standardize(batch.embeddings, head.centre, head.spread) @ weight + bias)
+
+
+# Many rows.
+
+
+@translation.register
+def _span(span: Span, rows: Tensor) -> Tensor:
+    scaled = standardize(rows, span.centre, span.spread)
+    inside = scaled @ span.basis
+    return np.column_stack([inside, norms(scaled - times_transposed(inside, span.basis))])
+
+
+@translation.register
+def _projection(project: Projection, batch: GraphBatch) -> Tensor:
+    if project.span:
+        return rounded(translated(project.span, batch.embeddings) @ project.matrix)
+    return rounded(standardize(batch.embeddings, project.centre, project.spread) @ project.matrix)
+
+
+@translation.register
+def _space(space: Space, batch: GraphBatch) -> tuple[Tensor, Tensor]:
+    """`Space.nearest_point`."""
+    return nearest(shared(space.project, batch), space.references.rows)
+
+
+@translation.register
+def _distance(scorer: Distance, batch: GraphBatch) -> Tensor:
+    position, distance = shared(scorer.space, batch)
+    return np.log(np.sqrt(take(scorer.space.spacing, position)) / (distance + scorer.space.floor))
+
+
+@translation.register
+def _relative_distance(scorer: RelativeDistance, batch: GraphBatch) -> Tensor:
+    space = scorer.space
+    share = shared(space, batch)[1] / (_lengths(batch, space.project.spread) + space.floor)
+    return -np.log(share + space.floor / space.usual_length)
+
+
+@translation.register
+def _class_fit(scorer: ClassFit, batch: GraphBatch) -> Tensor:
+    space = scorer.space
+    return _fit_to_classes(shared(space.project, batch), space.classes, space.between)
+
+
+@translation.register
+def _unknown_examples(scorer: UnknownExamples, batch: GraphBatch) -> Tensor:
+    space = scorer.space
+    to_unknown = nearest(shared(space.project, batch), scorer.unknown.rows)[1]
+    return np.log((to_unknown + space.floor) / (shared(space, batch)[1] + space.floor))
+
+
+def _lengths(batch: GraphBatch, spread: Vector) -> Tensor:
+    return norms(standardize(batch.embeddings, np.zeros(()), spread))
+
+
+def _fit_to_classes(points: Tensor, classes: Whitened, between: Vector) -> Tensor:
+    along = standardize(points, classes.centre, classes.spread) @ classes.matrix
+    across = np.maximum(squares(points) - squares(along), 0) + ACROSS_FLOOR
+    halves = np.square(classes.means, dtype=np.float64).sum(1) / 2
+    closest = (times_transposed(along, classes.means) - halves).argmax(1)
+    to_class = squares(along - take(classes.means, closest))
+    return np.sqrt(across + (along * along * (1 - between)).sum(1)) - np.sqrt(across + to_class)
+
+
+# Few rows.
+
+
+@translation.register
+def _kernel_head(head: KernelHead, batch: GraphBatch) -> Tensor:
+    return head.temperature * _votes(head, batch)[:, : head.n_classes]
+
+
+def _placed(head: KernelHead, batch: GraphBatch) -> Tensor:
+    return batch.once(head.centre, lambda: standardize(batch.embeddings, head.centre, head.spread))
+
+
+def _votes(head: KernelHead, batch: GraphBatch) -> Tensor:
+    """`KernelHead.outputs`."""
+
+    def compute() -> Tensor:
+        rows, own = _placed(head, batch), np.square(head.points, dtype=np.float64).sum(1)
+        exponents = times_transposed(rows + rows, head.points) - own - squares(rows)[:, None]
+        return np.exp(np.clip(exponents, _FAINTEST, 0)) @ head.weights
+
+    return batch.once(head.weights, compute)
+
+
+@translation.register
+def _vote(scorer: Vote, batch: GraphBatch) -> Tensor:
+    return scorer._cleanness(_votes(scorer.head, batch))
+
+
+@translation.register
+def _nearest_example(scorer: NearestExample, batch: GraphBatch) -> Tensor:
+    head, known = scorer.head, scorer.references.rows
+    # Without examples of unknowns these are the head's points, which the file then holds once.
+    known = head.points if np.array_equal(head.points, known) else known
+    position, distance = nearest(_placed(head, batch), known)
+    spacing = take(scorer.spacing, position)
+    score = (scorer.power * np.log(spacing + _FLOOR) - np.log(distance * distance + _FLOOR)) / 2
+    if not scorer.shortest:
+        return score
+    return score + np.log(np.clip(2 * _lengths(batch, head.spread) / scorer.shortest, 1e-9, 1))
+
+
+@translation.register
+def _shrunk_class_fit(scorer: ShrunkClassFit, batch: GraphBatch) -> Tensor:
+    rows = _placed(scorer.head, batch) - scorer.mean
+    inside, spans_all = rows @ scorer.axes, scorer.axes.shape[0] == scorer.axes.shape[1]
+    across = np.maximum(squares(rows) - squares(inside), 0) * float(not spans_all)
+    white = np.column_stack([inside, np.sqrt(across)]) * scorer.gains
+    return _fit_to_classes(white, scorer.classes, scorer.between)

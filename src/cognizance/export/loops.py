@@ -1,0 +1,57 @@
+"""Loops in the graph, which keep its memory flat however many rows it is given."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import spox
+import spox.opset.ai.onnx.v18 as op
+
+from cognizance.export.symbols import Tensor
+
+
+def row_by_row(work: Callable[..., Sequence[Tensor]], *arrays: Tensor) -> list[Tensor]:
+    """Each result of `work` on one row of each array at a time, stacked. There must be a row.
+
+    Pass all that is costly as `arrays`: Spox moves into the loop what only `work` reads.
+    """
+    first = arrays[0]
+
+    def body(*rows: spox.Var) -> list[spox.Var]:
+        return [result.var for result in work(*map(first.beside, rows))]
+
+    results = op.scan([each.var for each in arrays], body=body, num_scan_inputs=len(arrays))
+    return [first.beside(result) for result in results]
+
+
+def _length(rows: Tensor) -> Tensor:
+    """`len(rows)`."""
+    return rows.then(op.shape)[0]
+
+
+def in_blocks(work: Callable[..., Sequence[Tensor]], most: int, *arrays: Tensor) -> list[Tensor]:
+    """Each result of `work` on at most `most` rows of the arrays at a time, joined.
+
+    A loop stacks only results of one shape, so the last block is filled up with rows of zeros.
+    `work` is never given a block of no rows.
+    """
+    n_rows = _length(arrays[0])
+    n_blocks = _divided_up(np.maximum(n_rows, 1), most)
+    size = _divided_up(np.maximum(n_rows, 1), n_blocks)
+
+    def block(rows: Tensor, turn: Tensor) -> Tensor:
+        start, width = turn * size, rows.shape[1:]
+        some = rows.then(op.slice, start[None], (start + size)[None], [0])
+        ends = (size - _length(some)) * np.array([0, 1])
+        filled = rows.beside(op.pad(some.var, ends.var, axes=op.const([0])))
+        return filled.then(op.reshape, [-1, *width])
+
+    turns = n_blocks.beside(0).then(op.range, n_blocks, 1)
+    stacks = row_by_row(lambda turn: work(*(block(rows, turn) for rows in arrays)), turns)
+    return [
+        stack.then(op.reshape, [-1, *stack.shape[2:]]).then(op.slice, [0], n_rows[None], [0])
+        for stack in stacks
+    ]
+
+
+def _divided_up(count: Tensor, divisor: Tensor) -> Tensor:
+    return (count + divisor - 1).then(op.div, divisor)

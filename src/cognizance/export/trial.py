@@ -1,0 +1,106 @@
+"""Running a graph beside Python on the model's stored rows, before the graph is written."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from cognizance.arrays import Array, Mask, Vector
+from cognizance.calibration import Calibration
+from cognizance.data import Dataset
+from cognizance.data.labels import text_of
+from cognizance.errors import CognizanceError
+from cognizance.export.building import graph_of
+from cognizance.export.inputs import inputs_of
+from cognizance.recognizer.decide import decide
+from cognizance.recognizer.model import Calibrated
+
+_MOST_ROWS = 512
+_ROUNDING = 1e-4
+"""Numbers that differ by more than this, or this share, do not differ by rounding alone."""
+_MOST_DIFFERING = 0.2
+"""The share of rows that may differ: discrete rows often have two equally near neighbours."""
+_BETWEEN_RUNTIMES = 1e-12
+
+
+def tried_graph(model: Calibrated) -> onnx.ModelProto:
+    """The model's graph, or a refusal if it does not decide the stored rows as Python does."""
+    rows = _stored_rows(model)
+    # A model made with logits may have been calibrated on probabilities, or the other way round.
+    on_trial = replace(model, layout=replace(model.layout, kind=rows.kind))
+    expected = decide(on_trial, rows, keep_invalid=True)
+    theirs = _run(graph_of(on_trial, model.calibration), rows)["familiarity"]
+    calibration = _allowing_for_rounding(model.calibration, expected.familiarity, theirs)
+    graph = graph_of(on_trial, calibration)
+    found = _run(graph, rows)
+    for name, column in expected.columns().items():
+        # Among tied rows, rounding moves a p-value by the whole share of the tie.
+        if name != "p_value" and (differing := _differing(found.get(name), column, calibration)):
+            raise CognizanceError(
+                f"Cannot export this recognizer: on {differing:.0%} of its own rows, the graph's "
+                f"{name} is not Python's. Keep to the model file, and please report this."
+            )
+    return graph if rows.kind == model.layout.kind else graph_of(model, calibration)
+
+
+def _allowing_for_rounding(calibration: Calibration, ours: Vector, theirs: Vector) -> Calibration:
+    """The cut-off and the scores, each lowered by twice the rounding that is found at its level.
+
+    The graph rounds a score otherwise than Python. Where many known rows tie at the cut-off, as a
+    decision tree's do, all of them might else fall just short of it.
+    """
+    if not (close := _are_close(theirs, ours, calibration.noise)).any():
+        return calibration
+    levels, level = np.unique(ours[close], return_inverse=True)
+    slack = _BETWEEN_RUNTIMES * np.abs(levels)
+    np.maximum.at(slack, level, 2 * np.abs(theirs - ours)[close])
+    return replace(
+        calibration,
+        scores=calibration.scores - np.interp(calibration.scores, levels, slack),
+        cutoff=calibration.cutoff - float(np.interp(calibration.cutoff, levels, slack)),
+    )
+
+
+def _stored_rows(model: Calibrated) -> Dataset:
+    """Rows near the cut-off and others, in the types that the graph takes."""
+    parts = model.probes, model.held_out[:_MOST_ROWS]
+    arrays = {
+        name: np.concatenate([part.arrays[name][part.scored] for part in parts], dtype=each.dtype)
+        for name, each in inputs_of(model.layout).items()
+    }
+    return Dataset(arrays, model.head, model.probes.kind)
+
+
+def _run(graph: onnx.ModelProto, rows: Dataset) -> dict[str, Array]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(
+        graph.SerializeToString(), None, ["CPUExecutionProvider"]
+    )
+    names = [output.name for output in graph.graph.output]
+    return dict(zip(names, session.run(names, rows.arrays), strict=True))
+
+
+def _are_close(found: Vector, expected: Vector, noise: float) -> Mask:
+    return np.isclose(found, expected, _ROUNDING, _ROUNDING + noise)
+
+
+def _differing(found: Array | None, expected: Array, calibration: Calibration) -> float:
+    """The share of rows on which a field differs, or 0 if ties explain that many."""
+    if found is None:
+        return 1.0
+    if found.dtype == object:
+        same = np.array([_texts(a) == _texts(b) for a, b in zip(found, expected, strict=True)])
+    else:
+        same = _are_close(found, expected, calibration.noise)
+    share = float(np.mean(~same))
+    return share if share > _MOST_DIFFERING else 0.0
+
+
+def _texts(cell: Any) -> list[str]:
+    """One text or several, without those that stand for none."""
+    cells = cell if isinstance(cell, list | np.ndarray) else [cell]
+    return [text_of(each) for each in cells if each not in (None, "")]
