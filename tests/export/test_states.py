@@ -15,6 +15,7 @@ import pytest
 from scipy.special import expit, log_softmax, softmax
 
 from cognizance import CognizanceWarning, Recognizer, load
+from cognizance.recognizer.rules import promised_rule
 from cognizance.scorers import Auto, Cognizance, Gen, MaxLogit, MaxSoftmax, Scaled, SoftMin
 from cognizance.scorers.combining import leaves
 
@@ -45,12 +46,11 @@ class World:
         return np.r_[self.rows(400), self.rows(200, [unknown])]
 
 
-def on_embeddings(recognizer=None, world=None, *, n=400, head=False, unknown=0):
+def on_embeddings(recognizer=None, world=None, *, n=400, head=False):
     world = world or World()
     rows, y = world.labelled(n)
-    rows, labels = np.r_[rows, world.rows(unknown, [4])], [*NAMES[y], *[None] * unknown]
     recognizer = recognizer or Recognizer(classes=NAMES)
-    recognizer.fit(embeddings=rows, labels=labels, head=world.head if head else None)
+    recognizer.fit(embeddings=rows, labels=NAMES[y], head=world.head if head else None)
     rows, y = world.labelled(300)
     recognizer.calibrate(embeddings=rows, labels=NAMES[y])
     return recognizer, {"embeddings": world.rows(300, 7)}
@@ -102,9 +102,19 @@ def after_traffic(state, *steps):
     form = world.logits if name == "logits" else np.copy
     for step in steps:
         if step == "adapt":
-            assert recognizer.adapt(**{name: form(world.traffic())}).adaptation
+            assert recognizer.adapt(**{name: form(world.traffic())}, same_source=True).adaptation
         elif step == "adapt to nothing":
-            assert not recognizer.adapt(**{name: form(world.rows(300))}).adaptation.kept
+            recognizer.adapt(**{name: form(world.rows(300))}, same_source=True)
+            assert not recognizer.adaptation.kept
+        elif step in ("update", "chosen"):
+            found, y = world.labelled(400, 6)
+            labels = np.array([*recognizer.classes[:4], None, "reviewed"], object)[y]
+            chosen = np.arange(400) < (400 if step == "chosen" else 30)
+            recognizer.update(**{name: form(found)}, labels=labels, chosen=chosen)
+        elif step == "recount":
+            recognizer.adapt(**{name: form(world.traffic())})
+        elif callable(step):
+            step(recognizer)
         else:
             recognizer.add_class(f"new {step}", **{name: form(world.rows(30, [step]))})
     return recognizer, rows
@@ -119,6 +129,25 @@ def released(name):
         noise = random.normal(size=rows.shape) * random.exponential(size=(len(rows), 1))
         stored["embeddings"] = rows + noise * rows.std(0)
     return recognizer, stored
+
+
+def merge(recognizer):
+    recognizer.rename_class(recognizer.classes[0], recognizer.classes[2])
+
+
+def remove(recognizer):
+    recognizer.remove_class(recognizer.classes[1])
+
+
+def limit_wrong_answers(recognizer):
+    recognizer.set_promise(wrong_answers=0.03, coverage=0.999)
+
+
+def close_classes():
+    world = World()
+    world.means *= 0.6
+    world.head = world.means[:4], np.zeros(4)
+    return world
 
 
 def as_probabilities(logits):
@@ -151,7 +180,7 @@ PROBABILITIES = {"form": as_probabilities, "argument": "probabilities"}
 STATES = {
     "many rows": lambda: on_embeddings(head=True),
     "merged rows": lambda: on_embeddings(Recognizer(Auto(most_rows=100))),
-    "many rows, unknown examples": lambda: on_embeddings(head=True, unknown=30),
+    "many rows, unknown examples": lambda: cross_validated(n=200, unknown=30, scorer=Auto(150)),
     "many rows, wide": lambda: on_embeddings(world=World(120), n=50, head=True),
     "many rows, far apart": far_apart,
     "many rows, float64 with an offset": with_offset,
@@ -187,6 +216,23 @@ STATES = {
     "added classes": lambda: after_traffic(cross_validated(), 5, 6),
     "adapted, with added classes": lambda: after_traffic(on_embeddings(), 5, "adapt", 6),
     "logits, adapted, with an added class": lambda: after_traffic(on_scores(), "adapt", 5),
+    "renamed": lambda: after_traffic(cross_validated(), lambda r: r.rename_class(3, "three")),
+    "merged and removed": lambda: after_traffic(on_embeddings(head=True), remove, merge),
+    "logits, merged, with an added class": lambda: after_traffic(on_scores(), merge, 5),
+    "logits of sigmoids, merged and removed": lambda: after_traffic(
+        on_scores(sigmoid=True), remove, merge
+    ),
+    "more examples of an old class": lambda: after_traffic(
+        on_embeddings(head=True), lambda r: r.add_class("007", embeddings=World().rows(20, [5]))
+    ),
+    "chosen rows": lambda: after_traffic(on_embeddings(head=True), "chosen"),
+    "reviewed": lambda: after_traffic(cross_validated(), "update"),
+    "reviewed, on a head, then edited": lambda: after_traffic(
+        on_embeddings(head=True), "update", 6, remove, merge
+    ),
+    "reviewed logits, then recounted": lambda: after_traffic(on_scores(), "update", "recount"),
+    "wrong answers": lambda: after_traffic(cross_validated(), "update", limit_wrong_answers),
+    "candidates": lambda: on_embeddings(Recognizer(classes=NAMES, coverage=0.99), close_classes(), head=True),
     **{name: lambda name=name: on_scores(name) for name in ("max_softmax", "max_logit", "entropy")},
     **{
         f"cognizance, {g}": lambda g=g: on_scores(Cognizance(g))
@@ -232,7 +278,8 @@ def case(exported):
         rows = graph.typed(with_hard_rows(rows))
         sigmoids = recognizer.layout.kind == "sigmoids"
         given = {"probabilities" if n == "logits" and sigmoids else n: rows[n] for n in rows}
-        return recognizer, graph, rows, recognizer.decide(**given, keep_invalid=True)
+        decisions = recognizer.decide(**given, keep_invalid=True)
+        return recognizer, graph, rows, (decisions, recognizer.model.calibration.noise)
 
     return made
 
@@ -241,27 +288,32 @@ def texts(values):
     return ["" if value is None else str(value) for value in values]
 
 
-def assert_same(found, decisions):
+def assert_same(found, decisions, noise):
     expected = decisions.columns()
     assert found.keys() == expected.keys() | {"classes"}
     assert found["classes"].tolist() == texts(decisions.classes)
     assert found["known"].tolist() == expected["known"].tolist()
-    for name in ("label", "best_guess", "problem"):
-        assert found[name].tolist() == texts(expected[name]), name
+    # Where all classes tie, as they may for a row of zeros, rounding picks the best.
+    clear = ~np.isclose(expected["class_probability"], 1 / len(decisions.classes), 1e-5)
+    for name in ("label", "best_guess", "problem", "outcome"):
+        assert found[name][clear].tolist() == texts(expected[name][clear]), name
+    listed = [[name for name in row if name] for row in found["candidates"][clear]]
+    assert listed == list(map(texts, expected["candidates"][clear]))
     # Float32 cannot tell which training row is nearest to a row that is very far from all.
     far = expected["familiarity"] < -25
     np.testing.assert_allclose(found["familiarity"][far], expected["familiarity"][far], 0.05)
     for name in expected.keys() & {"familiarity", "class_probability", "known_probability"}:
-        np.testing.assert_allclose(found[name][~far], expected[name][~far], 2e-4, 2e-4, True, name)
+        ours, theirs = found[name][~far], expected[name][~far]
+        np.testing.assert_allclose(ours, theirs, 1e-4, 5e-4 + noise, err_msg=name)
     np.testing.assert_allclose(found["p_value"], expected["p_value"], atol=0.01)
 
 
 @pytest.mark.parametrize("state", STATES)
 def test_the_graph_decides_as_python_does(state, case):
-    _, graph, rows, decisions = case(state)
+    _, graph, rows, (decisions, noise) = case(state)
     assert 0 < decisions.known.sum() < len(decisions)
     found = graph(**rows)
-    assert_same(found, decisions)
+    assert_same(found, decisions, noise)
     for values in rows.values():
         assert not found["known"][(np.isnan(values) | (values == np.inf)).any(1)].any()
 
@@ -287,12 +339,18 @@ def test_the_states_hold_every_type_that_has_a_translation(case):
     for state in STATES:
         model = case(state)[0].model
         parts = [model.head, model.repeats, model.scorer, *leaves(model.scorer), *model.stages]
-        held |= set(map(type, parts))
+        for stage in model.stages:
+            parts += [getattr(stage, name, None) for name in ("claims", "reviews")]
+        held |= set(map(type, [*parts, model.renaming, promised_rule(model)]))
     translated = {kind for kind, how in translation.registry.items() if how is not untranslated}
-    inner = {"Scaled", "Space", "Projection", "Span", "Surface", "CutoffRule"}
+    inner = {"Scaled", "Space", "Projection", "Span", "Surface", "Regression", "Threshold"}
     assert {kind.__name__ for kind in translated - held} == inner
     assert next(leaves(case("many rows, wide")[0].scorer)).space.project.span
     assert case("adapted")[0].adaptation.kept
+    assert case("merged and removed")[0].model.renaming.penalty
+    assert set(case("wrong answers")[3][0].outcome) == {"answer", "unsure", "unknown"}
+    for state in ("candidates", "wrong answers"):
+        assert set(map(len, case(state)[3][0].candidates)) >= {0, 1, 2}
 
 
 @pytest.fixture(scope="module")
@@ -328,8 +386,8 @@ def test_node_decides_as_python_does(case, node_project):
         for _, graph, rows, _ in cases
     ]
     answers = json.loads(node(node_project, "decide.js", json.dumps(asked)))
-    for answer, (*_, decisions) in zip(answers, cases, strict=True):
-        assert_same({name: unpacked(**tensor) for name, tensor in answer.items()}, decisions)
+    for answer, (*_, expected) in zip(answers, cases, strict=True):
+        assert_same({name: unpacked(**tensor) for name, tensor in answer.items()}, *expected)
 
 
 def test_the_javascript_in_the_docs_runs(node_project):

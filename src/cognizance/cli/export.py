@@ -17,6 +17,8 @@ def command(
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
+    wrong_answers: options.WrongAnswers = None,
+    coverage: options.Coverage = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a model as one ONNX graph, which decides without Python.
@@ -27,7 +29,8 @@ def command(
     from cognizance.files import check_output
 
     check_output(output, model)
-    recognizer = options.load_model(model, false_rejection, confidence, per_class)
+    changes = false_rejection, confidence, per_class, wrong_answers, coverage
+    recognizer = options.load_model(model, *changes)
     with progress_bar("Exporting"):
         recognizer.export(output)
     values, promise = signature(output), recognizer.describe()["promise"]

@@ -1,6 +1,7 @@
 """A calibrated model as an ONNX model."""
 
 import json
+from functools import partial
 from importlib.metadata import version
 
 import onnx
@@ -9,11 +10,12 @@ import spox
 # These register their translations.
 import cognizance.export.embedding_scorers
 import cognizance.export.logit_scorers
+import cognizance.export.rules
 import cognizance.export.stages  # noqa: F401
 from cognizance.calibration import Calibration
 from cognizance.errors import CognizanceError
 from cognizance.export.decide import decisions
-from cognizance.export.inputs import inputs_of
+from cognizance.export.inputs import checked, inputs_of
 from cognizance.export.symbols import Symbol, Weights
 from cognizance.recognizer.model import Calibrated
 
@@ -29,7 +31,7 @@ def graph_of(model: Calibrated, calibration: Calibration) -> onnx.ModelProto:
         name: Symbol(spox.argument(spox.Tensor(each.dtype, (_ROWS, each.width))), weights)
         for name, each in inputs.items()
     }
-    graph = _built(arrays, decisions(model, calibration, arrays), weights)
+    graph = _built(arrays, decisions(model, calibration, arrays, partial(checked, model)), weights)
     for value in graph.graph.input:
         value.doc_string = inputs[value.name].holds
     for value in graph.graph.output:
@@ -45,18 +47,22 @@ def _built(
     inputs: dict[str, Symbol], outputs: dict[str, Symbol], weights: Weights
 ) -> onnx.ModelProto:
     named = {f"weights_{at}": pair for at, pair in enumerate(weights.stored.values())}
-    if (size := sum(values.nbytes for values, _ in named.values())) > MOST_BYTES:
+    graph = spox.build(
+        {name: each.var for name, each in inputs.items()} | {n: v for n, (_, v) in named.items()},
+        {name: each.var for name, each in outputs.items()},
+        drop_unused_inputs=True,
+    )
+    used = {value.name: value for value in graph.graph.input}
+    stored = {name: values for name, (values, _) in named.items() if name in used}
+    if (size := sum(values.nbytes for values in stored.values())) > MOST_BYTES:
         raise CognizanceError(
             f"The graph would take {size / 1e9:.1f} GB, and an ONNX file holds "
             f"{MOST_BYTES / 1e9:g}. Fit on narrower embeddings, or keep fewer training rows with "
             "Auto(most_rows=)."
         )
-    graph = spox.build(
-        {name: each.var for name, each in inputs.items()} | {n: v for n, (_, v) in named.items()},
-        {name: each.var for name, each in outputs.items()},
-    )
-    del graph.graph.input[len(inputs) :]
-    for name, (values, _) in named.items():
+    del graph.graph.input[:]
+    graph.graph.input.extend(used[name] for name in inputs)
+    for name, values in stored.items():
         graph.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
     graph.ir_version = onnx.helper.find_min_ir_version_for(graph.opset_import)
     graph.graph.name = graph.producer_name = "cognizance"

@@ -1,95 +1,122 @@
 """The graph's counterpart of `recognizer.decide`: score, apply the rule, and name the results."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from cognizance.calibration import Calibration
 from cognizance.data.labels import text_of
-from cognizance.export.inputs import Check, checked
+from cognizance.decisions import OUTCOMES
+from cognizance.export.classes import classified
+from cognizance.export.inputs import Check
 from cognizance.export.loops import in_blocks
-from cognizance.export.rows import MOST_VALUES, GraphBatch
-from cognizance.export.symbols import Tensor, searchsorted, take
-from cognizance.export.translation import translated, translation, untranslated
-from cognizance.recognizer.model import Calibrated, Outputs
-from cognizance.recognizer.rules import CutoffRule, LeastRiskRule, Verdict
+from cognizance.export.rows import MOST_VALUES, GraphBatch, widened
+from cognizance.export.rules import TINY
+from cognizance.export.symbols import Tensor, searchsorted, take, unwrapped
+from cognizance.export.translation import translated
+from cognizance.kernels.runners_up import NONE
+from cognizance.recognizer.model import Calibrated, Outputs, lowered
+from cognizance.recognizer.rules import promised_rule
 from cognizance.scorers.protocol import scorer_name
+
+Reader = Callable[..., tuple[GraphBatch, list[Check]]]
+"""From a block of each input, by name, to a batch and its checks."""
 
 _MOST_ROWS = 256
 """In one block. The kernels of the head and of the stages are a few thousand values a row."""
-_NONE = -1
-"""The position of the empty text, which stands for `None`."""
-
-# Penalties are an argument of one call, and no part of a recognizer.
-translation.register(LeastRiskRule, untranslated)
-
-
-@translation.register
-def _cutoff_rule(rule: CutoffRule, outputs: Outputs) -> Verdict:
-    no_close_calls: Tensor = None
-    return Verdict(rule.calibration.accepts(outputs.familiarity), outputs.label, no_close_calls)
 
 
 def decisions(
-    model: Calibrated, calibration: Calibration, arrays: dict[str, Tensor]
+    model: Calibrated, calibration: Calibration, arrays: dict[str, Tensor], read: Reader
 ) -> dict[str, Tensor]:
     """The fields of `Decisions`, from the arrays of any number of rows."""
-    texts: dict[str, list[str]] = {}
     names: list[str] = []
+    problems: list[str] = []
 
     def work(*blocks: Tensor) -> list[Tensor]:
-        batch, checks = checked(model, **dict(zip(arrays, blocks, strict=True)))
-        fields, texts["problem"] = _results(model, calibration, batch, checks)
-        names[:] = fields
+        batch, checks = read(**dict(zip(arrays, blocks, strict=True)))
+        outputs = _outputs(model, batch)
+        why = f"the scorer {scorer_name(model.scorer)} gave NaN or infinity"
+        checks.append(Check(np.isfinite(outputs.familiarity), why))
+        fields = _fields(model, calibration, batch, outputs, checks)
+        names[:], problems[:] = fields, (check.problem for check in checks)
         return list(fields.values())
 
-    width = sum(array.shape[1] for array in arrays.values()) + len(model.classes)
+    width = len(model.classes) + (model.layout.embeddings.width if model.layout.embeddings else 0)
     results = in_blocks(work, min(MOST_VALUES // 4 // width + 1, _MOST_ROWS), *arrays.values())
     fields = dict(zip(names, results, strict=True))
     classes = [text_of(name) for name in model.classes]
-    texts |= {"label": classes, "best_guess": classes}
+    texts: dict[str, Sequence[str]] = dict.fromkeys(("label", "best_guess", "candidates"), classes)
+    texts |= {"problem": problems, "outcome": OUTCOMES}
+    # `NONE` is the position of the last text.
     fields |= {name: take(np.array([*table, ""]), fields[name]) for name, table in texts.items()}
     return fields | {"classes": results[0].beside(np.array(classes))}
 
 
-def _results(
-    model: Calibrated, calibration: Calibration, batch: GraphBatch, checks: list[Check]
-) -> tuple[dict[str, Tensor], list[str]]:
-    """The fields of one block, with positions in place of texts, and the texts of its problems."""
-    outputs = _outputs(model, batch)
-    why = f"the scorer {scorer_name(model.scorer)} gave NaN or infinity"
-    checks = [*checks, Check(np.isfinite(outputs.familiarity), why)]
-    problem: Tensor = _NONE
+def _outputs(model: Calibrated, batch: GraphBatch) -> Outputs:
+    """`Calibrated.outputs`, with the posterior. What no output needs is left out of the graph."""
+    base, answer = translated(model.scorer, batch), classified(model, batch)
+    finite = np.isfinite(base)
+    familiarity = np.where(finite, base, 0)
+    if model.renaming:
+        familiarity = model.renaming.lowered(batch, familiarity)
+    if model.repeats:
+        familiarity = translated(model.repeats, batch, unwrapped(familiarity))
+    outputs = Outputs(unwrapped(familiarity), answer.best, posterior=widened(answer.posterior))
+    for stage in model.stages:
+        outputs = translated(stage, batch, outputs)
+    seen, unknown = outputs.known_probability, batch.always_unknown
+    return outputs._replace(
+        familiarity=lowered(np.where(finite, outputs.familiarity, base), unknown),
+        known_probability=seen if seen is None or unknown is None else np.where(unknown, 0, seen),
+    )
+
+
+def _fields(
+    model: Calibrated,
+    calibration: Calibration,
+    batch: GraphBatch,
+    outputs: Outputs,
+    checks: list[Check],
+) -> dict[str, Tensor]:
+    """The fields of one block, with positions in place of texts."""
+    problem: Tensor = NONE
     for position, check in reversed(list(enumerate(checks))):
         problem = np.where(check.valid, problem, position)
-    valid = problem == _NONE
-    verdict = translated(CutoffRule(calibration), outputs)
+    rule: Any = promised_rule(model)
+    verdict = translated(replace(rule, calibration=calibration), outputs)
+    valid, answer = problem == NONE, classified(model, batch)
     known = verdict.known & valid
+    if batch.always_unknown is not None:
+        known = known & ~batch.always_unknown
+    answered = known if verdict.unsure is None else known & ~verdict.unsure
     numbers = {
-        "class_probability": batch.class_probability,
+        "class_probability": answer.class_probability,
         "familiarity": outputs.familiarity,
         "p_value": _p_values(calibration, outputs.familiarity),
         "known_probability": outputs.known_probability,
     }
-    fields = {
+    unknown, sure, unsure = map(OUTCOMES.index, ("unknown", "answer", "unsure"))
+    candidates = translated(model.candidate_threshold, *_ratings(model, batch, outputs))
+    return {
         "known": known,
-        "label": np.where(known, verdict.label, _NONE),
-        "best_guess": np.where(valid, batch.best, _NONE),
+        "label": np.where(answered, verdict.label, NONE),
+        "best_guess": np.where(valid, answer.best, NONE),
         **{name: np.where(valid, n, np.nan) for name, n in numbers.items() if n is not None},
         "problem": problem,
+        "outcome": np.where(answered, sure, np.where(known, unsure, unknown)),
+        "candidates": np.where(known[:, None], candidates, NONE),
     }
-    return fields, [check.problem for check in checks]
 
 
-def _outputs(model: Calibrated, batch: GraphBatch) -> Outputs:
-    """`Calibrated.outputs`."""
-    base = translated(model.scorer, batch)
-    finite = np.isfinite(base)
-    familiarity = np.where(finite, base, 0)
-    if model.repeats:
-        familiarity = translated(model.repeats, batch, familiarity)
-    outputs = Outputs(familiarity, batch.best)
-    for stage in model.stages:
-        outputs = translated(stage, batch, outputs)
-    return outputs._replace(familiarity=np.where(finite, outputs.familiarity, base))
+def _ratings(model: Calibrated, batch: GraphBatch, outputs: Outputs) -> tuple[GraphBatch, Tensor]:
+    """`Calibrated.class_ratings`."""
+    if not model.revises_classes:
+        return batch, outputs.label
+    posterior: Tensor = outputs.posterior
+    return GraphBatch(logits=np.log(np.maximum(posterior[:, :-1], TINY))), outputs.label
 
 
 def _p_values(calibration: Calibration, familiarity: Tensor) -> Tensor:

@@ -109,14 +109,14 @@ def _fit_to_classes(points: Tensor, classes: Whitened, between: Vector) -> Tenso
 
 @translation.register
 def _kernel_head(head: KernelHead, batch: GraphBatch) -> Tensor:
-    return head.temperature * _votes(head, batch)[:, : head.n_classes]
+    return head.temperature * kernel_outputs(head, batch)[:, : head.n_classes]
 
 
 def _placed(head: KernelHead, batch: GraphBatch) -> Tensor:
     return batch.once(head.centre, lambda: standardize(batch.embeddings, head.centre, head.spread))
 
 
-def _votes(head: KernelHead, batch: GraphBatch) -> Tensor:
+def kernel_outputs(head: KernelHead, batch: GraphBatch) -> Tensor:
     """`KernelHead.outputs`."""
 
     def compute() -> Tensor:
@@ -129,7 +129,7 @@ def _votes(head: KernelHead, batch: GraphBatch) -> Tensor:
 
 @translation.register
 def _vote(scorer: Vote, batch: GraphBatch) -> Tensor:
-    return scorer._cleanness(_votes(scorer.head, batch))
+    return scorer._cleanness(kernel_outputs(scorer.head, batch))
 
 
 @translation.register

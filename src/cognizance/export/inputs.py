@@ -61,7 +61,7 @@ def checked(
     batch = GraphBatch(embeddings, logits)
     batch.sigmoid = model.layout.sigmoid
     if logits is None:
-        batch.given_logits = translated(model.head, batch)
+        batch.logits = translated(model.head, batch)
     return batch, checks
 
 

@@ -52,6 +52,16 @@ def is_column(columns: Tensor, width: int) -> Tensor:
     return columns[:, None] == np.arange(width)
 
 
+def softmax(logits: Tensor) -> Tensor:
+    odds = np.exp(logits - logits.max(1, keepdims=True))
+    return odds / odds.sum(1, keepdims=True)
+
+
+def widened(rows: Tensor, columns: int = 1) -> Tensor:
+    """The rows with further columns of zeros."""
+    return np.pad(rows, ((0, 0), (0, columns)))
+
+
 def highest(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Each row's highest values, in order, and their columns. Of equals, the earlier is first."""
     values, columns = op.top_k(rows.var, op.const([count]), axis=1)
@@ -102,11 +112,7 @@ class GraphBatch(Batch):
 
     def __init__(self, embeddings: Tensor = None, logits: Tensor = None) -> None:
         super().__init__(embeddings)
-        self.given_logits = logits
-
-    @property
-    def logits(self) -> Tensor:
-        return self.given_logits
+        self.logits = logits
 
     @lazy
     def rest(self) -> Tensor:
@@ -114,7 +120,7 @@ class GraphBatch(Batch):
         return np.where(is_column(self.best, self.logits.shape[1]), -np.inf, self.logits)
 
     @lazy
-    def _summary(self) -> TopLogit:
+    def summary(self) -> TopLogit:
         best = self.logits.argmax(1)
         top = at_columns(self.logits, best)
         shares = np.exp(self.logits - top[:, None])
@@ -130,4 +136,4 @@ class GraphBatch(Batch):
 
     @property
     def posterior(self) -> Tensor:
-        return np.exp(self.logits - self.top_logit[:, None]) * self.top_probability[:, None]
+        return softmax(self.logits)

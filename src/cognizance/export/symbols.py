@@ -100,13 +100,14 @@ class Symbol(NDArrayOperatorsMixin):
         return ~(~self).any(axis)
 
     def __getitem__(self, index: Any) -> Tensor:
-        """Each axis takes a slice, `None` or positions. Axes are indexed one by one."""
+        """Each axis, on its own, takes a slice, `None`, positions or a constant mask."""
         result, axis = self, 0
         for part in index if isinstance(index, tuple) else (index,):
             if part is None:
                 result, axis = result.then(op.unsqueeze, [axis]), axis + 1
             elif not isinstance(part, slice):
-                positions = self.beside(part)
+                is_mask = isinstance(part, np.ndarray) and part.dtype == bool
+                positions = self.beside(np.flatnonzero(part) if is_mask else part)
                 result = result.then(op.gather, positions, axis=axis)
                 axis += len(positions.shape)
             else:
@@ -115,6 +116,17 @@ class Symbol(NDArrayOperatorsMixin):
                     result = result.then(op.slice, [part.start or 0], [stop], [axis])
                 axis += 1
         return result
+
+    @property
+    def T(self) -> list[Tensor]:
+        """The columns, to unpack."""
+        return [self[:, column] for column in range(self.shape[1])]
+
+    # No value of a graph changes, so `x -= y` makes a new one.
+    __iadd__ = NDArrayOperatorsMixin.__add__
+    __isub__ = NDArrayOperatorsMixin.__sub__
+    __imul__ = NDArrayOperatorsMixin.__mul__
+    __itruediv__ = NDArrayOperatorsMixin.__truediv__
 
     def __bool__(self) -> bool:
         raise TypeError("A value of the graph is not known while it is built. Use np.where.")
@@ -190,8 +202,8 @@ def _log1p(x: Tensor) -> Tensor:
     return np.where(rounded == 1, x, np.log(rounded) * x / (rounded - 1))
 
 
-def _pad(x: Tensor, widths: Any) -> Tensor:
-    return x.then(op.pad, np.transpose(widths).ravel())
+def _pad(x: Tensor, widths: Any, constant_values: float = 0) -> Tensor:
+    return x.then(op.pad, np.transpose(widths).ravel(), np.array(constant_values, x.dtype))
 
 
 _UFUNCS: dict[Any, Callable[..., spox.Var]] = {

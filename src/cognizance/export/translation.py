@@ -19,7 +19,11 @@ def refuse(what: str) -> NoReturn:
 @singledispatch
 def translation(part: Any, *inputs: Any) -> Any:
     """Each type registers what it computes here, or keeps this refusal."""
-    refuse(f"the {'scorer' if hasattr(part, 'familiarity') else 'part'} {scorer_name(part)}")
+    if hasattr(part, "needs"):
+        refuse(f"the scorer {scorer_name(part)}")
+    raise CognizanceError(
+        f"Cannot export a recognizer with {scorer_name(part)}. Use its model file."
+    )
 
 
 untranslated = translation.dispatch(object)
@@ -28,7 +32,7 @@ untranslated = translation.dispatch(object)
 def translated(part: Any, *inputs: Any) -> Tensor:
     """What `part` computes from these inputs in Python, as values of the graph."""
     # A user's subclass may compute something else, so it does not inherit a translation.
-    if type(part) not in translation.registry and hasattr(part, "familiarity"):
+    if type(part) not in translation.registry and hasattr(part, "needs"):
         refuse(f"your own scorer {type(part).__name__}")
     return unwrapped(translation.registry.get(type(part), untranslated)(part, *inputs))
 

@@ -9,19 +9,21 @@ import onnx
 
 from cognizance.arrays import Array, Mask, Vector
 from cognizance.calibration import Calibration
-from cognizance.data import Dataset
+from cognizance.data import Batch, Dataset
 from cognizance.data.labels import text_of
+from cognizance.decisions import Decisions
 from cognizance.errors import CognizanceError
 from cognizance.export.building import graph_of
 from cognizance.export.inputs import inputs_of
 from cognizance.recognizer.decide import decide
 from cognizance.recognizer.model import Calibrated
+from cognizance.recognizer.rules import promised_rule
 
 _MOST_ROWS = 512
 _ROUNDING = 1e-4
 """Numbers that differ by more than this, or this share, do not differ by rounding alone."""
-_MOST_DIFFERING = 0.2
-"""The share of rows that may differ: discrete rows often have two equally near neighbours."""
+_MOST_DIFFERING_VERDICTS, _MOST_DIFFERING_NUMBERS = 0.2, 0.9
+"""Many discrete rows have two equally near neighbours. A wrong formula moves all numbers."""
 _BETWEEN_RUNTIMES = 1e-12
 
 
@@ -30,18 +32,11 @@ def tried_graph(model: Calibrated) -> onnx.ModelProto:
     rows = _stored_rows(model)
     # A model made with logits may have been calibrated on probabilities, or the other way round.
     on_trial = replace(model, layout=replace(model.layout, kind=rows.kind))
-    expected = decide(on_trial, rows, keep_invalid=True)
+    expected = decide(on_trial, rows, promised_rule(model), keep_invalid=True)
     theirs = _run(graph_of(on_trial, model.calibration), rows)["familiarity"]
     calibration = _allowing_for_rounding(model.calibration, expected.familiarity, theirs)
     graph = graph_of(on_trial, calibration)
-    found = _run(graph, rows)
-    for name, column in expected.columns().items():
-        # Among tied rows, rounding moves a p-value by the whole share of the tie.
-        if name != "p_value" and (differing := _differing(found.get(name), column, calibration)):
-            raise CognizanceError(
-                f"Cannot export this recognizer: on {differing:.0%} of its own rows, the graph's "
-                f"{name} is not Python's. Keep to the model file, and please report this."
-            )
+    _check(_run(graph, rows), expected, rows.values(_has_one_best), calibration.noise)
     return graph if rows.kind == model.layout.kind else graph_of(model, calibration)
 
 
@@ -88,16 +83,28 @@ def _are_close(found: Vector, expected: Vector, noise: float) -> Mask:
     return np.isclose(found, expected, _ROUNDING, _ROUNDING + noise)
 
 
-def _differing(found: Array | None, expected: Array, calibration: Calibration) -> float:
-    """The share of rows on which a field differs, or 0 if ties explain that many."""
-    if found is None:
-        return 1.0
-    if found.dtype == object:
-        same = np.array([_texts(a) == _texts(b) for a, b in zip(found, expected, strict=True)])
-    else:
-        same = _are_close(found, expected, calibration.noise)
-    share = float(np.mean(~same))
-    return share if share > _MOST_DIFFERING else 0.0
+def _check(found: dict[str, Array], expected: Decisions, clear: Mask, noise: float) -> None:
+    """Refuse a graph that differs from Python more than ties explain, on the `clear` rows."""
+    for name, column in expected.columns().items():
+        if name not in found:
+            raise CognizanceError(f"Cannot export this recognizer: a graph cannot give {name}.")
+        if column.dtype.kind == "f" and found[name].dtype.kind == "f":
+            same, most = _are_close(found[name], column, noise), _MOST_DIFFERING_NUMBERS
+        else:
+            same = np.array(
+                [_texts(a) == _texts(b) for a, b in zip(found[name], column, strict=True)]
+            )
+            most = _MOST_DIFFERING_VERDICTS
+        # Among tied rows, rounding moves a p-value by the whole share of the tie.
+        if name != "p_value" and (share := np.mean(clear & ~same)) > most:
+            raise CognizanceError(
+                f"Cannot export this recognizer: on {share:.0%} of its own rows, the graph's "
+                f"{name} is not Python's. Use its model file, and please report this."
+            )
+
+
+def _has_one_best(batch: Batch) -> Mask:
+    return np.asarray(np.sum(batch.logits > batch.top_logit[:, None] - _ROUNDING, 1) <= 1)
 
 
 def _texts(cell: Any) -> list[str]:
