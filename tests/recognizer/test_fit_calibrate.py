@@ -297,15 +297,13 @@ def test_a_scorer_that_gives_nan_is_refused(basis):
             made(KNOWN[:99], LABELS[:99], Faulty())
 
 
-def test_an_encoders_rounding_does_not_widen_the_cutoff():
-    """Rounding is measured on probes, so none may have two equally near training rows."""
+def test_no_probe_has_two_equally_near_training_rows():
+    """An encoder's rounding would choose between them, and the jump would widen the cut-off."""
     random, y = np.random.default_rng(0), np.arange(300) % 30
     rows = random.normal(size=(30, 200))[y] + random.normal(size=(300, 200))
     recognizer = Recognizer().fit_calibrate(embeddings=rows, labels=y)
-    probes = recognizer.model.probes.embeddings
-    rounded = probes * (1 + 1e-6 * random.normal(size=probes.shape))
-    moved = recognizer.familiarity(embeddings=rounded) - recognizer.familiarity(embeddings=probes)
-    assert np.abs(moved).max() < 1e-4
+    distances = recognizer.explain(embeddings=recognizer.model.probes.embeddings).nearest_distance
+    assert np.all(distances[:, 1] > 1.01 * distances[:, 0])
 
 
 def test_a_jump_in_one_probes_score_is_not_taken_for_rounding():
