@@ -1,11 +1,7 @@
 """The graph of a recognizer in every state decides as Python does, from Python and from Node.js."""
 
-import base64
-import json
 import re
-import shutil
 import subprocess
-import sys
 import warnings
 from functools import cache
 from pathlib import Path
@@ -232,7 +228,9 @@ STATES = {
     ),
     "reviewed logits, then recounted": lambda: after_traffic(on_scores(), "update", "recount"),
     "wrong answers": lambda: after_traffic(cross_validated(), "update", limit_wrong_answers),
-    "candidates": lambda: on_embeddings(Recognizer(classes=NAMES, coverage=0.99), close_classes(), head=True),
+    "candidates": lambda: on_embeddings(
+        Recognizer(classes=NAMES, coverage=0.99), close_classes(), head=True
+    ),
     **{name: lambda name=name: on_scores(name) for name in ("max_softmax", "max_logit", "entropy")},
     **{
         f"cognizance, {g}": lambda g=g: on_scores(Cognizance(g))
@@ -353,46 +351,18 @@ def test_the_states_hold_every_type_that_has_a_translation(case):
         assert set(map(len, case(state)[3][0].candidates)) >= {0, 1, 2}
 
 
-@pytest.fixture(scope="module")
-def node_project(tmp_path_factory):
-    if not shutil.which("npm"):
-        pytest.skip("needs node and npm on PATH")
-    folder = shutil.copytree(TESTS / "export" / "node", tmp_path_factory.mktemp("node") / "project")
-    install = "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"
-    subprocess.run([shutil.which("npm"), *install], cwd=folder, check=True, capture_output=True)
-    yield folder
-    shutil.rmtree(folder)
-
-
-def node(folder, script, given=""):
-    result = subprocess.run(
-        ["node", script], cwd=folder, input=given, capture_output=True, encoding="utf-8"
-    )
-    assert (result.returncode, result.stderr[-2000:]) == (0, "")
-    return result.stdout
-
-
-def test_node_decides_as_python_does(case, node_project):
-    def packed(values):
-        data = base64.b64encode(values.tobytes()).decode()
-        return {"type": values.dtype.name, "dims": values.shape, "bytes": data}
-
-    def unpacked(type, dims, data):
-        return np.array(data, object if type == "string" else type).reshape(dims)
-
+def test_node_decides_as_python_does(case, in_node):
     cases = [case(state) for state in STATES]
-    asked = [
-        {"path": str(graph.path), "inputs": {name: packed(rows[name]) for name in rows}}
-        for _, graph, rows, _ in cases
-    ]
-    answers = json.loads(node(node_project, "decide.js", json.dumps(asked)))
+    answers = in_node([(graph, rows) for _, graph, rows, _ in cases])
     for answer, (*_, expected) in zip(answers, cases, strict=True):
-        assert_same({name: unpacked(**tensor) for name, tensor in answer.items()}, *expected)
+        assert_same(answer, *expected)
 
 
-def test_the_javascript_in_the_docs_runs(node_project):
+def test_the_javascript_in_the_docs_runs(node_project, monkeypatch):
     page = (TESTS.parent / "docs" / "export.md").read_text("utf-8")
     python, script = (re.search(f"```{name}\n(.*?)```", page, re.S)[1] for name in ("python", "js"))
-    subprocess.run([sys.executable, "-c", python], cwd=node_project, check=True)
-    (node_project / "docs.js").write_text(script, "utf-8")
-    assert node(node_project, "docs.js").splitlines() == re.findall(r"\); // (.*)", script)
+    monkeypatch.chdir(node_project)
+    exec(python, {})
+    Path("docs.js").write_text(script, "utf-8")
+    printed = subprocess.check_output(["node", "docs.js"], encoding="utf-8")
+    assert printed.splitlines() == re.findall(r"\); // (.*)", script)

@@ -468,7 +468,7 @@ class Recognizer:
         """
         modelfile.write(path, "model", self.model)
 
-    def export(self, path: PathLike) -> None:
+    def export(self, path: PathLike, *, tokens: bool = False) -> None:
         """Write one ONNX graph that decides as this recognizer does. It holds training embeddings.
 
         Its inputs are `embeddings` and `logits`, as far as the recognizer takes them, and its
@@ -476,13 +476,15 @@ class Recognizer:
 
         Args:
             path: The file to write.
+            tokens: Put the text encoder in the graph, which then takes `input_ids` and
+                `attention_mask`. ONNX Runtime must be the encoder's backend.
 
         Example:
             >>> recognizer.export("digits.onnx")
         """
         from cognizance.export import write_graph
 
-        write_graph(self.require_cutoff(), path)
+        write_graph(self.require_cutoff(), path, tokens)
 
     @property
     def scorer(self) -> Scorer:

@@ -14,6 +14,9 @@ def command(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The .onnx file to write.")
     ],
+    tokens: Annotated[
+        bool, typer.Option("--tokens", help="Put the text encoder in, and start from token ids.")
+    ] = False,
     false_rejection: options.FalseRejection = None,
     confidence: options.Confidence = None,
     per_class: options.PerClass = None,
@@ -32,7 +35,7 @@ def command(
     changes = false_rejection, confidence, per_class, wrong_answers, coverage
     recognizer = options.load_model(model, *changes)
     with progress_bar("Exporting"):
-        recognizer.export(output)
+        recognizer.export(output, tokens=tokens)
     values, promise = signature(output), recognizer.describe()["promise"]
     if as_json:
         print_json({**values, "promise": promise, "output": str(output)})

@@ -1,5 +1,6 @@
 """The tokenizers of Transformers and of the Tokenizers library, behind one interface."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ class BareTokenizer:
     """A `tokenizers.Tokenizer`, which cuts texts as it is set up to."""
 
     def __init__(self, tokenizer: Any, *, add_special_tokens: bool = False) -> None:
-        self._tokenizer, self._marks = tokenizer, add_special_tokens
+        self._tokenizer, self.marks = tokenizer, add_special_tokens
         self.size: int = tokenizer.get_vocab_size()
         self.unknown = unknown_token(tokenizer)
         added = tokenizer.get_added_tokens_decoder()
@@ -43,9 +44,9 @@ class BareTokenizer:
 
     def split(self, texts: list[str]) -> list[Tokens]:
         if len(texts) == 1:  # waking the library's threads takes longer than one text
-            found = [self._tokenizer.encode(texts[0], add_special_tokens=self._marks)]
+            found = [self._tokenizer.encode(texts[0], add_special_tokens=self.marks)]
         else:
-            found = self._tokenizer.encode_batch(texts, add_special_tokens=self._marks)
+            found = self._tokenizer.encode_batch(texts, add_special_tokens=self.marks)
         result = []
         for text, each in zip(texts, found, strict=True):
             ids, cut = each.ids, bool(each.overflowing)
@@ -54,6 +55,16 @@ class BareTokenizer:
 
     def spellings(self, ids: Sequence[int]) -> list[str]:
         return list(self._tokenizer.decode_batch([[token] for token in ids]))
+
+    def continuations(self) -> list[str]:
+        """Each token as it carries a text on: with a space in front, unless it joins a word."""
+        ids = range(self.size)
+        twice = self._tokenizer.decode_batch([[token, token] for token in ids])
+        return [both[len(one) :] for one, both in zip(self.spellings(ids), twice, strict=True)]
+
+    def settings(self) -> Any:
+        """What its `tokenizer.json` would hold."""
+        return json.loads(self._tokenizer.to_str())
 
 
 def unknown_token(tokenizer: Any) -> int | None:

@@ -1,7 +1,7 @@
 """Which texts a model can read, judged by its tokenizer's vocabulary."""
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import filterfalse, groupby
@@ -77,11 +77,16 @@ class Vocabulary:
             return False
         if tokens.text.isascii():
             return True
-        words: defaultdict[bool, float] = defaultdict(float)
-        for name, letters in _runs(tokens.text):
+        foreign, native = self.count_words(tokens.text)
+        return not foreign or native > foreign
+
+    def count_words(self, text: str) -> tuple[float, float]:
+        """About how many words are in scripts that the model lacks, and how many in others."""
+        words = [0.0, 0.0]
+        for name, letters in _runs(text):
             count = len(letters) / _LETTERS_PER_WORD.get(name, len(letters))
             words[name == _LATIN or all(map(self._reads_letter, letters))] += count
-        return not words[False] or words[True] > words[False]
+        return words[False], words[True]
 
     def _spelling_of(self, token: int) -> str:
         if token in self._tokenizer.special:

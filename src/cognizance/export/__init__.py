@@ -9,12 +9,12 @@ from cognizance.files import PathLike, atomic
 from cognizance.recognizer.model import Calibrated
 
 
-def write_graph(model: Calibrated, path: PathLike) -> None:
+def write_graph(model: Calibrated, path: PathLike, tokens: bool) -> None:
     """Write the model's graph, atomically, once it has decided the stored rows as Python does."""
     with needing("export"), atomic(path) as scratch:
         from cognizance.export.trial import tried_graph
 
-        scratch.write_bytes(tried_graph(model).SerializeToString())
+        scratch.write_bytes(tried_graph(model, tokens).SerializeToString())
 
 
 def signature(path: PathLike) -> dict[str, dict[str, str]]:

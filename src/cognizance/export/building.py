@@ -1,7 +1,6 @@
 """A calibrated model as an ONNX model."""
 
 import json
-from functools import partial
 from importlib.metadata import version
 
 import onnx
@@ -15,7 +14,7 @@ import cognizance.export.stages  # noqa: F401
 from cognizance.calibration import Calibration
 from cognizance.errors import CognizanceError
 from cognizance.export.decide import decisions
-from cognizance.export.inputs import checked, inputs_of
+from cognizance.export.inputs import Source
 from cognizance.export.symbols import Symbol, Weights
 from cognizance.recognizer.model import Calibrated
 
@@ -24,21 +23,20 @@ MOST_BYTES = 2_000_000_000
 _ROWS = "rows"
 
 
-def graph_of(model: Calibrated, calibration: Calibration) -> onnx.ModelProto:
-    """The graph from the model's arrays to the fields of `Decisions`, under `calibration`."""
-    weights, inputs = Weights(), inputs_of(model.layout)
+def graph_of(model: Calibrated, calibration: Calibration, source: Source) -> onnx.ModelProto:
+    """The graph from the source's inputs to the fields of `Decisions`, under `calibration`."""
+    weights = Weights()
     arrays = {
         name: Symbol(spox.argument(spox.Tensor(each.dtype, (_ROWS, each.width))), weights)
-        for name, each in inputs.items()
+        for name, each in source.inputs.items()
     }
-    graph = _built(arrays, decisions(model, calibration, arrays, partial(checked, model)), weights)
+    graph = _built(arrays, decisions(model, calibration, source, arrays), weights)
     for value in graph.graph.input:
-        value.doc_string = inputs[value.name].holds
+        value.doc_string = source.inputs[value.name].note
     for value in graph.graph.output:
         if value.name != "classes":
             value.type.tensor_type.shape.dim[0].dim_param = _ROWS
-    columns = {name: getattr(model.layout, name).names for name in inputs}
-    facts = {"classes": model.classes, "columns": {n: c for n, c in columns.items() if c}}
+    facts = {"classes": model.classes} | source.facts
     onnx.helper.set_model_props(graph, {name: json.dumps(fact) for name, fact in facts.items()})
     return graph
 
@@ -64,7 +62,7 @@ def _built(
     graph.graph.input.extend(used[name] for name in inputs)
     for name, values in stored.items():
         graph.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
-    graph.ir_version = onnx.helper.find_min_ir_version_for(graph.opset_import)
+    graph.ir_version = onnx.helper.find_min_ir_version_for(graph.opset_import, ignore_unknown=True)
     graph.graph.name = graph.producer_name = "cognizance"
     graph.producer_version = version("cognizance")
     return graph

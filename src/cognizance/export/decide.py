@@ -1,6 +1,6 @@
 """The graph's counterpart of `recognizer.decide`: score, apply the rule, and name the results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from cognizance.calibration import Calibration
 from cognizance.data.labels import text_of
 from cognizance.decisions import OUTCOMES
 from cognizance.export.classes import classified
-from cognizance.export.inputs import Check
+from cognizance.export.inputs import Check, Source
 from cognizance.export.loops import in_blocks
 from cognizance.export.rows import MOST_VALUES, GraphBatch, widened
 from cognizance.export.rules import TINY
@@ -21,22 +21,19 @@ from cognizance.recognizer.model import Calibrated, Outputs, lowered
 from cognizance.recognizer.rules import promised_rule
 from cognizance.scorers.protocol import scorer_name
 
-Reader = Callable[..., tuple[GraphBatch, list[Check]]]
-"""From a block of each input, by name, to a batch and its checks."""
-
 _MOST_ROWS = 256
 """In one block. The kernels of the head and of the stages are a few thousand values a row."""
 
 
 def decisions(
-    model: Calibrated, calibration: Calibration, arrays: dict[str, Tensor], read: Reader
+    model: Calibrated, calibration: Calibration, source: Source, arrays: dict[str, Tensor]
 ) -> dict[str, Tensor]:
     """The fields of `Decisions`, from the arrays of any number of rows."""
     names: list[str] = []
     problems: list[str] = []
 
     def work(*blocks: Tensor) -> list[Tensor]:
-        batch, checks = read(**dict(zip(arrays, blocks, strict=True)))
+        batch, checks = source.read(**dict(zip(arrays, blocks, strict=True)))
         outputs = _outputs(model, batch)
         why = f"the scorer {scorer_name(model.scorer)} gave NaN or infinity"
         checks.append(Check(np.isfinite(outputs.familiarity), why))

@@ -1,24 +1,26 @@
 """The graph's inputs, checked as `Dataset` checks them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cognizance.data.layout import Layout
 from cognizance.data.score_kinds import _SATURATED, INVALID, ScoreKind, _are_probabilities
 from cognizance.export.rows import GraphBatch, squares
 from cognizance.export.symbols import Tensor, unwrapped
 from cognizance.export.translation import translated
 from cognizance.recognizer.model import Fitted
 
+_KINDS_IN_WORDS = {"raw": "raw logits", "sigmoid-logits": "the logits of sigmoids"}
+
 
 class Input(NamedTuple):
-    """One input of the graph: rows x `width` values of `dtype`."""
+    """One input of the graph: rows x `width` values of `dtype`, and a note on what they are."""
 
     dtype: Any
-    width: int
-    holds: str
-    """The kind of score, which the name does not tell."""
+    width: int | str
+    note: str = ""
 
 
 class Check(NamedTuple):
@@ -28,18 +30,32 @@ class Check(NamedTuple):
     problem: str
 
 
-def inputs_of(layout: Layout) -> dict[str, Input]:
+class Source(NamedTuple):
+    """What a graph starts from.
+
+    Attributes:
+        inputs: Its inputs, by name.
+        read: From a block of each, by name, to a batch and its checks.
+        facts: What a caller may need to know about them, for the file's metadata.
+    """
+
+    inputs: dict[str, Input]
+    read: Callable[..., tuple[GraphBatch, list[Check]]]
+    facts: dict[str, Any]
+
+
+def array_source(model: Fitted) -> Source:
     """The arrays that the recognizer takes, each in the number type that it was made with."""
-    scores = {"raw": "raw logits", "sigmoid-logits": "the logits of sigmoids"}
-    named = {
-        "embeddings": (layout.embeddings, ""),
-        "logits": (layout.logits, scores.get(layout.kind, layout.kind)),
-    }
-    return {
-        name: Input(np.dtype(np.float32 if columns.single else np.float64), columns.width, holds)
-        for name, (columns, holds) in named.items()
-        if columns
-    }
+    layout, inputs, names = model.layout, {}, {}
+    notes = {"logits": _KINDS_IN_WORDS.get(layout.kind, layout.kind)}
+    for name, columns in (("embeddings", layout.embeddings), ("logits", layout.logits)):
+        if columns:
+            dtype = np.float32 if columns.single else np.float64
+            inputs[name], names[name] = (
+                Input(dtype, columns.width, notes.get(name, "")),
+                columns.names,
+            )
+    return Source(inputs, partial(checked, model), {"columns": names})
 
 
 def checked(

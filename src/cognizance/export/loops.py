@@ -39,11 +39,14 @@ def in_blocks(work: Callable[..., Sequence[Tensor]], most: int, *arrays: Tensor)
     size = _divided_up(np.maximum(n_rows, 1), n_blocks)
 
     def block(rows: Tensor, turn: Tensor) -> Tensor:
-        start, width = turn * size, rows.shape[1:]
+        start = turn * size
         some = rows.then(op.slice, start[None], (start + size)[None], [0])
         ends = (size - _length(some)) * np.array([0, 1])
         filled = rows.beside(op.pad(some.var, ends.var, axes=op.const([0])))
-        return filled.then(op.reshape, [-1, *width])
+        # Padding hides the width from shape inference. A 0 keeps an axis as it is.
+        return filled.then(
+            op.reshape, [n if isinstance(n, int) else 0 for n in (0, *rows.shape[1:])]
+        )
 
     turns = n_blocks.beside(0).then(op.range, n_blocks, 1)
     stacks = row_by_row(lambda turn: work(*(block(rows, turn) for rows in arrays)), turns)

@@ -17,7 +17,7 @@ from cognizance.arrays import Array
 Tensor: TypeAlias = Any
 """A `Symbol`. It is typed as anything, since functions that are typed for arrays take it."""
 
-_LARGEST_INLINE = 64
+LARGEST_INLINE = 64
 """Constants with more values than this are weights."""
 _END = np.iinfo(np.int64).max
 
@@ -34,7 +34,7 @@ class Weights:
 
     def constant(self, values: Any) -> Tensor:
         values = np.asarray(values)
-        if values.size <= _LARGEST_INLINE or values.dtype.kind == "U":
+        if values.size <= LARGEST_INLINE or values.dtype.kind == "U":
             key = values.dtype, values.shape, values.tobytes()
             if key not in self._inline:
                 self._inline[key] = op.const(values)

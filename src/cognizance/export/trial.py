@@ -1,6 +1,5 @@
 """Running a graph beside Python on the model's stored rows, before the graph is written."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +11,15 @@ from cognizance.calibration import Calibration
 from cognizance.data import Batch, Dataset
 from cognizance.data.labels import text_of
 from cognizance.decisions import Decisions
+from cognizance.encoders.runtime import onnx_runtime
+from cognizance.encoders.text import PROBES
 from cognizance.errors import CognizanceError
 from cognizance.export.building import graph_of
-from cognizance.export.inputs import inputs_of
+from cognizance.export.inputs import array_source
+from cognizance.export.tokens import token_source, tokenized
 from cognizance.recognizer.decide import decide
 from cognizance.recognizer.model import Calibrated
+from cognizance.recognizer.parsing import rows_for
 from cognizance.recognizer.rules import promised_rule
 
 _MOST_ROWS = 512
@@ -24,20 +27,31 @@ _ROUNDING = 1e-4
 """Numbers that differ by more than this, or this share, do not differ by rounding alone."""
 _MOST_DIFFERING_VERDICTS, _MOST_DIFFERING_NUMBERS = 0.2, 0.9
 """Many discrete rows have two equally near neighbours. A wrong formula moves all numbers."""
+_QUANTISED_ROUNDING = 0.05
 _BETWEEN_RUNTIMES = 1e-12
 
 
-def tried_graph(model: Calibrated) -> onnx.ModelProto:
+def tried_graph(model: Calibrated, tokens: bool) -> onnx.ModelProto:
     """The model's graph, or a refusal if it does not decide the stored rows as Python does."""
-    rows = _stored_rows(model)
+    source, rows = token_source(model) if tokens else array_source(model), _stored_rows(model)
     # A model made with logits may have been calibrated on probabilities, or the other way round.
     on_trial = replace(model, layout=replace(model.layout, kind=rows.kind))
-    expected = decide(on_trial, rows, promised_rule(model), keep_invalid=True)
-    theirs = _run(graph_of(on_trial, model.calibration), rows)["familiarity"]
-    calibration = _allowing_for_rounding(model.calibration, expected.familiarity, theirs)
-    graph = graph_of(on_trial, calibration)
-    _check(_run(graph, rows), expected, rows.values(_has_one_best), calibration.noise)
-    return graph if rows.kind == model.layout.kind else graph_of(model, calibration)
+    rule = promised_rule(model)
+    expected = decide(on_trial, rows, rule, keep_invalid=True)
+    first = _run(graph_of(on_trial, model.calibration, array_source(on_trial)), rows.arrays)
+    calibration = _allowing_for_rounding(
+        model.calibration, expected.familiarity, first["familiarity"]
+    )
+    graph = graph_of(on_trial, calibration, array_source(on_trial))
+    _check(_run(graph, rows.arrays), expected, rows.values(_has_one_best), calibration.noise)
+    if tokens or rows.kind != model.layout.kind:
+        graph = graph_of(model, calibration, source)
+    if tokens:
+        texts = list(PROBES)
+        rows = replace(rows_for(model, {"texts": texts}), truncated=None)
+        found, expected = _run(graph, tokenized(model, texts)), decide(model, rows, rule)
+        _check(found, expected, rows.values(_has_one_best), _QUANTISED_ROUNDING)
+    return graph
 
 
 def _allowing_for_rounding(calibration: Calibration, ours: Vector, theirs: Vector) -> Calibration:
@@ -46,7 +60,7 @@ def _allowing_for_rounding(calibration: Calibration, ours: Vector, theirs: Vecto
     The graph rounds a score otherwise than Python. Where many known rows tie at the cut-off, as a
     decision tree's do, all of them might else fall just short of it.
     """
-    if not (close := _are_close(theirs, ours, calibration.noise)).any():
+    if not (close := _are_close(theirs, ours, 0)).any():
         return calibration
     levels, level = np.unique(ours[close], return_inverse=True)
     slack = _BETWEEN_RUNTIMES * np.abs(levels)
@@ -63,20 +77,16 @@ def _stored_rows(model: Calibrated) -> Dataset:
     parts = model.probes, model.held_out[:_MOST_ROWS]
     arrays = {
         name: np.concatenate([part.arrays[name][part.scored] for part in parts], dtype=each.dtype)
-        for name, each in inputs_of(model.layout).items()
+        for name, each in array_source(model).inputs.items()
     }
     return Dataset(arrays, model.head, model.probes.kind)
 
 
-def _run(graph: onnx.ModelProto, rows: Dataset) -> dict[str, Array]:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(
-        graph.SerializeToString(), None, ["CPUExecutionProvider"]
-    )
+def _run(graph: onnx.ModelProto, inputs: dict[str, Array]) -> dict[str, Array]:
+    contents = graph.SerializeToString()
+    session = onnx_runtime().InferenceSession(contents, providers=["CPUExecutionProvider"])
     names = [output.name for output in graph.graph.output]
-    return dict(zip(names, session.run(names, rows.arrays), strict=True))
+    return dict(zip(names, session.run(names, inputs), strict=True))
 
 
 def _are_close(found: Vector, expected: Vector, noise: float) -> Mask:
