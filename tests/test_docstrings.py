@@ -4,6 +4,7 @@ import copy
 import doctest
 import inspect
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,8 @@ def test_examples_run(module, first_example, tmp_path, monkeypatch):
     assert tests
     after = {}
     for test in tests:
+        if test.name.endswith("Recognizer.export") and not find_spec("spox"):
+            continue  # the plain install lacks the extra
         before = after.get(test.name.rpartition(".")[0], first_example)
         own = {"recognizer": copy.copy(before["recognizer"])}
         after[test.name] = run(test, test.globs | before | own)

@@ -15,6 +15,8 @@ from cognizance.recognizer.rules import promised_rule
 from cognizance.scorers import Auto, Cognizance, Gen, MaxLogit, MaxSoftmax, Scaled, SoftMin
 from cognizance.scorers.combining import leaves
 
+pytest.importorskip("spox")
+
 TESTS = Path(__file__).parent.parent
 NAMES = np.array(["ant", "bée", "007", "unknown"])
 
@@ -91,8 +93,8 @@ def with_repeats():
     return recognizer, {"embeddings": np.r_[odd, odd + 1e-6, odd + 3, world.rows(300, 7)]}
 
 
-def after_traffic(state, *steps):
-    (recognizer, rows), world = state, World()
+def after_traffic(state, *steps, world=None):
+    (recognizer, rows), world = state, world or World()
     world.random = np.random.default_rng(1)
     (name,) = rows
     form = world.logits if name == "logits" else np.copy
@@ -136,7 +138,7 @@ def remove(recognizer):
 
 
 def limit_wrong_answers(recognizer):
-    recognizer.set_promise(wrong_answers=0.03, coverage=0.999)
+    recognizer.set_promise(wrong_answers=0.15, coverage=0.99)
 
 
 def close_classes():
@@ -227,7 +229,9 @@ STATES = {
         on_embeddings(head=True), "update", 6, remove, merge
     ),
     "reviewed logits, then recounted": lambda: after_traffic(on_scores(), "update", "recount"),
-    "wrong answers": lambda: after_traffic(cross_validated(), "update", limit_wrong_answers),
+    "wrong answers": lambda: after_traffic(
+        cross_validated(close_classes()), "update", limit_wrong_answers, world=close_classes()
+    ),
     "candidates": lambda: on_embeddings(
         Recognizer(classes=NAMES, coverage=0.99), close_classes(), head=True
     ),

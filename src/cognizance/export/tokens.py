@@ -9,7 +9,7 @@ import onnx
 import spox
 import spox.opset.ai.onnx.v18 as op
 
-from cognizance.arrays import Array, Matrix, Vector
+from cognizance.arrays import Array, Mask, Matrix
 from cognizance.encoders.tokenizers import BareTokenizer
 from cognizance.encoders.vocabulary import Vocabulary, _is_visible
 from cognizance.errors import OptionError
@@ -79,12 +79,12 @@ class _Words(NamedTuple):
     Attributes:
         counts: Its words in scripts that the model lacks, those in others, and 1 if it is visible.
         joined: How many fewer those are if it follows a letter, and so only carries a word on.
-        ends_in_letter: 1 or 0.
+        ends_in_letter: Whether the next token may carry its word on.
     """
 
     counts: Matrix
     joined: Matrix
-    ends_in_letter: Vector
+    ends_in_letter: Mask
 
     @classmethod
     def of(cls, tokenizer: BareTokenizer) -> Self:
@@ -94,11 +94,11 @@ class _Words(NamedTuple):
         counts = np.array([(*count(text), any(map(_is_visible, text))) for text in texts])
         once, twice = (np.array([(*count(t[:1] * n), 0) for t in texts]) for n in (1, 2))
         ends = np.array([text[-1:].isalpha() for text in texts])
-        return cls(*(each.astype(np.float32) for each in (counts, 2 * once - twice, ends)))
+        return cls(counts.astype(np.float32), (2 * once - twice).astype(np.float32), ends)
 
     def totals(self, ids: Tensor, present: Tensor) -> Tensor:
         """The sum of `counts` over each text."""
-        after_letter = np.pad(take(self.ends_in_letter, ids) * present, ((0, 0), (1, 0)))[:, :-1]
+        after_letter = np.pad(take(self.ends_in_letter, ids) & present, ((0, 0), (1, 0)))[:, :-1]
         counts = take(self.counts, ids) - take(self.joined, ids) * after_letter[:, :, None]
         return (counts.astype(np.float64) * present[:, :, None]).sum(1)
 
@@ -131,7 +131,8 @@ def _read(
 
     def embedded(row: Tensor, own: Tensor) -> list[Tensor]:
         # Each text runs alone and unpadded, since a quantised encoder magnifies any rounding.
-        places = np.pad(own.then(op.non_zero)[0], ((0, 1),), constant_values=-1)
+        # One without tokens runs on its last place, which is masked.
+        places: Tensor = np.pad(own.then(op.non_zero)[0], ((0, 1),), constant_values=-1)
         places = places.then(op.slice, [0], np.maximum(own.sum(0).astype(np.int64), 1)[None])
         given = {_IDS: row[places][None], _MASK: own[places][None].astype(np.int64)} | weights
         (result,) = spox.inline(encoder)(
