@@ -21,6 +21,7 @@ def test_export_says_what_the_graph_takes_and_keeps_the_promise_asked_for(cli, m
     status, out, _ = cli("export", model, "-o", "model.onnx", "--false-rejection", "30%")
     assert status == 0
     assert "float32, rows x 3: probabilities" in out
+    assert "text, rows x 1" in out
     assert "at most 30%" in out
     session = onnx_runtime().InferenceSession("model.onnx")
     (known,) = session.run(["known"], {"logits": PROBABILITIES})

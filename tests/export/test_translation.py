@@ -75,6 +75,13 @@ def test_other_scorers_are_refused_by_name(scorer, named, tmp_path):
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
 
 
+@pytest.mark.parametrize("name", ["a\0", "a\ud800"], ids=ascii)
+def test_a_class_that_is_no_valid_text_is_refused(name, tmp_path):
+    recognizer = Recognizer(classes=[name, "a", "b"]).calibrate(logits=ROWS[:, :3])
+    with pytest.raises(CognizanceError, match="that ONNX cannot hold"):
+        recognizer.export(tmp_path / "model.onnx")
+
+
 def test_a_stage_without_a_translation_is_refused(tmp_path):
     class Idle:
         name, classes, revises_classes = "an idle stage", (), False

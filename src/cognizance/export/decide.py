@@ -1,5 +1,6 @@
 """The graph's counterpart of `recognizer.decide`: score, apply the rule, and name the results."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cognizance.calibration import Calibration
-from cognizance.data.labels import text_of
+from cognizance.data.labels import Label, text_of
 from cognizance.decisions import OUTCOMES
+from cognizance.errors import CognizanceError
 from cognizance.export.classes import classified
 from cognizance.export.inputs import Check, Source
 from cognizance.export.loops import in_blocks
@@ -21,6 +23,7 @@ from cognizance.recognizer.model import Calibrated, Outputs, lowered
 from cognizance.recognizer.rules import promised_rule
 from cognizance.scorers.protocol import scorer_name
 
+_NO_TEXT = re.compile("[\0\ud800-\udfff]")
 _MOST_ROWS = 256
 """In one block. The kernels of the head and of the stages are a few thousand values a row."""
 
@@ -44,12 +47,20 @@ def decisions(
     width = len(model.classes) + (model.layout.embeddings.width if model.layout.embeddings else 0)
     results = in_blocks(work, min(MOST_VALUES // 4 // width + 1, _MOST_ROWS), *arrays.values())
     fields = dict(zip(names, results, strict=True))
-    classes = [text_of(name) for name in model.classes]
+    classes = list(map(_text, model.classes))
     texts: dict[str, Sequence[str]] = dict.fromkeys(("label", "best_guess", "candidates"), classes)
     texts |= {"problem": problems, "outcome": OUTCOMES}
     # `NONE` is the position of the last text.
     fields |= {name: take(np.array([*table, ""]), fields[name]) for name, table in texts.items()}
     return fields | {"classes": results[0].beside(np.array(classes))}
+
+
+def _text(name: Label) -> str:
+    if _NO_TEXT.search(text := text_of(name)):
+        raise CognizanceError(
+            f"The class {name!r} has a character that ONNX cannot hold. Call rename_class first."
+        )
+    return text
 
 
 def _outputs(model: Calibrated, batch: GraphBatch) -> Outputs:

@@ -1,6 +1,7 @@
 """Loops in the graph, which keep its memory flat however many rows it is given."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import spox
@@ -43,17 +44,20 @@ def in_blocks(work: Callable[..., Sequence[Tensor]], most: int, *arrays: Tensor)
         some = rows.then(op.slice, start[None], (start + size)[None], [0])
         ends = (size - _length(some)) * np.array([0, 1])
         filled = rows.beside(op.pad(some.var, ends.var, axes=op.const([0])))
-        # Padding hides the width from shape inference. A 0 keeps an axis as it is.
-        return filled.then(
-            op.reshape, [n if isinstance(n, int) else 0 for n in (0, *rows.shape[1:])]
-        )
+        return _of_width(filled, rows.shape[1:])
+
+    def joined(stack: Tensor) -> Tensor:
+        rows = stack.then(op.reshape, [-1, *stack.shape[2:]])
+        return _of_width(rows.then(op.slice, [0], n_rows[None], [0]), stack.shape[2:])
 
     turns = n_blocks.beside(0).then(op.range, n_blocks, 1)
     stacks = row_by_row(lambda turn: work(*(block(rows, turn) for rows in arrays)), turns)
-    return [
-        stack.then(op.reshape, [-1, *stack.shape[2:]]).then(op.slice, [0], n_rows[None], [0])
-        for stack in stacks
-    ]
+    return list(map(joined, stacks))
+
+
+def _of_width(rows: Tensor, width: tuple[Any, ...]) -> Tensor:
+    """State again the width that a slice hides from shape inference. A 0 keeps an axis as it is."""
+    return rows.then(op.reshape, [0, *(n if isinstance(n, int) else 0 for n in width)])
 
 
 def _divided_up(count: Tensor, divisor: Tensor) -> Tensor:
