@@ -4,6 +4,7 @@ import itertools
 import json
 
 import numpy as np
+import onnx
 import pytest
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -46,6 +47,7 @@ def tokenized(graph, texts, side="right"):
 
 def assert_same(found, decisions):
     assert found["label"].tolist() == [name or "" for name in decisions.label]
+    assert found["best_guess"].tolist() == decisions.best_guess.tolist()
     np.testing.assert_allclose(found["familiarity"], decisions.familiarity, atol=0.05)
 
 
@@ -94,14 +96,25 @@ def test_node_reads_token_ids(quantised, in_node):
     assert found["label"].tolist() == [name or "" for name in recognizer.decide(texts=texts).label]
 
 
-def test_static_embeddings(exported, tmp_path):
+@pytest.mark.parametrize("opset", [None, 11, 13, 21], ids=str)
+def test_static_embeddings_and_onnx_files_of_any_opset(opset, exported, tmp_path):
     words = ["[UNK]", *sorted({word for text, _ in ROWS for word in text.split()})]
     tokenizer = Tokenizer(models.WordLevel({word: at for at, word in enumerate(words)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
-    (tmp_path / "config.json").write_text('{"model_type": "model2vec", "normalize": true}')
+    kind = "lookup" if opset else "model2vec"
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": kind}))
     table = np.random.default_rng(0).normal(size=(len(words), 16)).astype(np.float32)
-    save_file({"embeddings": table}, tmp_path / "model.safetensors")
+    if opset:
+        model = onnx.parser.parse_model(f"""
+            <ir_version: 10, opset_import: ["" : {opset}]>
+            lookup (int64[b, t] input_ids) => (float[b, t, 16] last_hidden_state) {{
+                last_hidden_state = Gather(table, input_ids)
+            }}""")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+        onnx.save(model, tmp_path / "model.onnx")
+    else:
+        save_file({"embeddings": table}, tmp_path / "model.safetensors")
     recognizer = fitted(encoder=tmp_path)
     graph, texts = exported(recognizer, tokens=True), TEXTS[:3] + UNREADABLE[:4]
     assert_same(graph(**tokenized(graph, texts)), recognizer.decide(texts=texts))

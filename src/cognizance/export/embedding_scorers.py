@@ -109,7 +109,7 @@ def _fit_to_classes(points: Tensor, classes: Whitened, between: Vector) -> Tenso
 
 @translation.register
 def _kernel_head(head: KernelHead, batch: GraphBatch) -> Tensor:
-    return head.temperature * kernel_outputs(head, batch)[:, : head.n_classes]
+    return head.temperature * rounded(kernel_outputs(head, batch)[:, : head.n_classes])
 
 
 def _placed(head: KernelHead, batch: GraphBatch) -> Tensor:

@@ -135,15 +135,16 @@ def _read(
         places: Tensor = np.pad(own.then(op.non_zero)[0], ((0, 1),), constant_values=-1)
         places = places.then(op.slice, [0], np.maximum(own.sum(0).astype(np.int64), 1)[None])
         given = {_IDS: row[places][None], _MASK: own[places][None].astype(np.int64)} | weights
-        (result,) = spox.inline(encoder)(
-            **{n: row.beside(v).var for n, v in given.items()}
-        ).values()
+        inputs = {name: row.beside(value).var for name, value in given.items()}
+        (result,) = spox.inline(encoder)(**inputs).values()
         assert model.layout.embeddings is not None
         return [row.beside(result).then(op.reshape, [model.layout.embeddings.width])]
 
-    batch, checks = checked(model, *row_by_row(embedded, ids, present))
     (prompt,) = network.tokenizer.split([network.prompt or ""])
-    batch.always_unknown = words.unreadable(ids, present, prompt.ids)
+    unreadable = words.unreadable(ids, present, prompt.ids)
+    (embeddings,) = row_by_row(embedded, ids, present)
+    batch, checks = checked(model, np.where(unreadable[:, None], 0, embeddings))
+    batch.always_unknown = unreadable
     return batch, [
         Check(in_range, "a token id is not in the encoder's vocabulary"),
         Check(fits, f"there are more than the {network.most_tokens} tokens that the encoder reads"),
