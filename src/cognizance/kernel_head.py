@@ -23,7 +23,7 @@ MOST_POINTS = 3000
 """Beyond this many distinct rows, the cubic cost buys little over a linear head."""
 _MOST_UNKNOWN_POINTS = 2000
 _RIDGE = 0.05
-_FAINTEST = -60.0
+FAINTEST = -60.0
 """Kernel values stop at exp of this: smaller ones would be slow subnormal numbers."""
 _LONGEST_IN_FLOAT32 = 8.0
 """Beyond this length, float32 products lose the distances between near points."""
@@ -73,7 +73,7 @@ class KernelHead:
             kernel = rows @ doubled
             kernel -= squares
             kernel -= (norms(rows) ** 2).astype(doubled.dtype)[:, None]
-            np.exp(np.clip(kernel, _FAINTEST, 0, out=kernel), out=kernel)
+            np.exp(np.clip(kernel, FAINTEST, 0, out=kernel), out=kernel)
             return np.asarray(kernel @ weights, np.float64)
 
         return batch.once(self, compute)
@@ -153,7 +153,7 @@ def left_out_outputs(inverse: Matrix, weights: Matrix, targets: Matrix, splits: 
 
 def gaussian_kernel(squares: Matrix) -> Matrix:
     """exp(-squares), in their place."""
-    return np.asarray(np.exp(np.maximum(-squares, _FAINTEST, out=squares), out=squares))
+    return np.asarray(np.exp(np.maximum(-squares, FAINTEST, out=squares), out=squares))
 
 
 def usual_square(squares: Matrix, y: Index, block: Index) -> float:

@@ -20,7 +20,7 @@ from cognizance.modelfile import stored
 
 MOST_CANDIDATES = 20
 """No list is longer. A true class that stands further down counts as missed."""
-_TIE = 1e-4
+TIE = 1e-4
 """A log probability this far below the threshold still ties with it, whatever the rounding."""
 
 
@@ -62,7 +62,7 @@ class Threshold(NamedTuple):
 
     def runners_up(self, rated: Batch, first: Index) -> Matrix:
         """The classes after `first` in each row's list, if it `lists_more`."""
-        least = self.least - _TIE
+        least = self.least - TIE
         # At most 1 / p classes have a probability of p or more.
         most = min(MOST_CANDIDATES - 1, rated.logits.shape[1] - 1, int(math.exp(min(-least, 9))))
         return runners_up(rated.logits, rated.summary, first, least, most)

@@ -93,13 +93,13 @@ class Calibration:
         return self.scores[rows][order], np.r_[0, np.cumsum(weights[order])]
 
     @lazy
-    def _all_ranked(self) -> tuple[Vector, Vector]:
+    def all_ranked(self) -> tuple[Vector, Vector]:
         scores, below = self._ranked(slice(None))
         return scores, (1 + below) / (1 + below[-1])
 
     @lazy
     def median(self) -> float:
-        return float(self._all_ranked[0][len(self.scores) // 2])
+        return float(self.all_ranked[0][len(self.scores) // 2])
 
     @lazy
     def tolerance(self) -> float:
@@ -115,7 +115,7 @@ class Calibration:
         return np.abs(familiarity - (self.cutoff - self.tolerance)) < self.tolerance / 2
 
     def p_values(self, familiarity: Vector) -> Vector:
-        scores, shares = self._all_ranked
+        scores, shares = self.all_ranked
         return shares[scores.searchsorted(familiarity + self.noise, "right")]
 
     def warn_if_flat(self) -> None:

@@ -47,13 +47,13 @@ class LinearHead:
         return self.logits(batch.embeddings)
 
     def logits(self, embeddings: Matrix) -> Matrix:
-        weight, bias = self._standardized
+        weight, bias = self.standardized
         logits: Matrix = standardize(embeddings, self.centre, self.spread) @ weight
         logits += bias
         return logits
 
     @lazy
-    def _standardized(self) -> tuple[Matrix, Matrix]:
+    def standardized(self) -> tuple[Matrix, Matrix]:
         weight = np.ascontiguousarray((self.weight * self.spread).T, np.float32)
         return weight, (self.bias + self.weight @ self.centre).astype(np.float32)
 

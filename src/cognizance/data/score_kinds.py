@@ -30,7 +30,7 @@ _LOOKED_AT = 64
 _FEWEST_ROWS, _FEWEST_IN_ONE_COLUMN = 8, 20
 """Fewer raw rows than this can look normalised by chance."""
 _SLACK = 0.03
-_SATURATED = 40.0
+SATURATED = 40.0
 """The logit of a sigmoid of exactly 1. No other value in float64 has one so large."""
 _ROWS_TO_SETTLE = 10_000
 _DAMAGED_SHARE = 0.1
@@ -42,13 +42,13 @@ def as_logits(values: Matrix, kind: ScoreKind) -> Matrix:
     """Logits of two or more columns, with NaN in a row that is not of its kind."""
     if kind == "sigmoids":
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(np.clip(np.log(values) - np.log1p(-values), -_SATURATED, _SATURATED))
+            return np.asarray(np.clip(np.log(values) - np.log1p(-values), -SATURATED, SATURATED))
     if kind != "probabilities":
         # With [0, z], Eq. 5 would reject the most confident rows of the first class.
         return np.hstack([-values, values]) / 2 if values.shape[1] == 1 else values
     values = np.hstack([1 - values, values]) if values.shape[1] == 1 else values
     with np.errstate(divide="ignore"):
-        return np.log(np.where(_are_probabilities(values)[:, None], values, np.nan))
+        return np.log(np.where(are_probabilities(values)[:, None], values, np.nan))
 
 
 def settled_kind(values: Matrix, argument: str, sigmoid: bool) -> ScoreKind:
@@ -65,7 +65,7 @@ def settled_kind(values: Matrix, argument: str, sigmoid: bool) -> ScoreKind:
                 "Pass them as probabilities."
             )
         return SIGMOID_KINDS[argument]
-    sums = in_range.sum(1)[~_are_probabilities(in_range)]
+    sums = in_range.sum(1)[~are_probabilities(in_range)]
     if len(sums) <= max(_DAMAGED_SHARE * len(rows), 1):
         return "probabilities"
     # A softmax that lacks a column never sums to more than 1, nor one with an extra to less.
@@ -97,14 +97,14 @@ def kind_of(logits: Matrix) -> ScoreKind:
     if few and (rows == np.round(rows)).all():
         return "raw"
     slack = 1e-6 if few else _SLACK
-    if _are_probabilities(rows).all() and (not few or np.abs(rows.sum(1) - 1).max() <= slack):
+    if are_probabilities(rows).all() and (not few or np.abs(rows.sum(1) - 1).max() <= slack):
         return "probabilities"
     if top.max() <= 1e-5 and (np.abs(top + np.log1p(others)) <= slack).all():
         return "log-probabilities"
     return "raw"
 
 
-def _are_probabilities(values: Matrix) -> Mask:
+def are_probabilities(values: Matrix) -> Mask:
     """For each row, allowing for two printed decimals or 16-bit floats."""
     slack = min(0.025 + 0.002 * values.shape[1], 0.3)
     with np.errstate(invalid="ignore", over="ignore"):

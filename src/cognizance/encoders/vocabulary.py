@@ -72,7 +72,7 @@ class Vocabulary:
 
         Digits and symbols count as words only in a text that has no letters.
         """
-        is_word = _is_letter if any(map(str.isalpha, tokens.text)) else _is_visible
+        is_word = _is_letter if any(map(str.isalpha, tokens.text)) else is_visible
         if not any(any(map(is_word, self._spelling(token))) for token in tokens.ids):
             return False
         if tokens.text.isascii():
@@ -145,6 +145,6 @@ def _is_letter(character: str) -> bool:
     return character.isalpha() or character == _PART_OF_A_CHARACTER
 
 
-def _is_visible(character: str) -> bool:
+def is_visible(character: str) -> bool:
     """Anything but punctuation, spaces and control characters."""
     return unicodedata.category(character)[0] not in "PZC"

@@ -9,7 +9,7 @@ from cognizance.export.rows import GraphBatch, widened
 from cognizance.export.symbols import Tensor, take
 from cognizance.export.translation import shared, translation
 from cognizance.recognizer.model import Fitted
-from cognizance.recognizer.renaming import _LEAST_PROBABILITY, Renaming
+from cognizance.recognizer.renaming import LEAST_PROBABILITY, Renaming
 
 
 class Classified(NamedTuple):
@@ -41,5 +41,5 @@ def _renaming(renaming: Renaming, batch: GraphBatch) -> Classified:
     members = np.full((len(groups), max(map(len, groups.values()))), -1)
     for position, columns in groups.items():
         members[position, : len(columns)] = kept[columns]
-    pooled = widened(batch.posterior)[:, members].sum(2) + _LEAST_PROBABILITY
+    pooled = widened(batch.posterior)[:, members].sum(2) + LEAST_PROBABILITY
     return Classified(best, probability, pooled / pooled.sum(1, keepdims=True))

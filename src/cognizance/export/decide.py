@@ -128,5 +128,5 @@ def _ratings(model: Calibrated, batch: GraphBatch, outputs: Outputs) -> tuple[Gr
 
 
 def _p_values(calibration: Calibration, familiarity: Tensor) -> Tensor:
-    scores, shares = calibration._all_ranked
+    scores, shares = calibration.all_ranked
     return take(shares, searchsorted(scores, familiarity + calibration.noise))

@@ -15,8 +15,8 @@ from cognizance.export.rows import (
 )
 from cognizance.export.symbols import Tensor, take
 from cognizance.export.translation import shared, translated, translation, untranslated
-from cognizance.kernel_head import _FAINTEST, KernelHead
-from cognizance.scorers.few_rows import _FLOOR, NearestExample, ShrunkClassFit, Vote
+from cognizance.kernel_head import FAINTEST, KernelHead
+from cognizance.scorers.few_rows import SQUARE_FLOOR, NearestExample, ShrunkClassFit, Vote
 from cognizance.scorers.gaussian import Mahalanobis, RelativeMahalanobis, Whitened
 from cognizance.scorers.last_layer import Fdbd, Nci, React, Scale, Vim
 from cognizance.scorers.neighbors import Neighbors, NNGuide
@@ -38,7 +38,7 @@ for _scorer in REFUSED:
 
 @translation.register
 def _linear_head(head: LinearHead, batch: GraphBatch) -> Tensor:
-    weight, bias = head._standardized
+    weight, bias = head.standardized
     return rounded(standardize(batch.embeddings, head.centre, head.spread) @ weight + bias)
 
 
@@ -122,14 +122,14 @@ def kernel_outputs(head: KernelHead, batch: GraphBatch) -> Tensor:
     def compute() -> Tensor:
         rows, own = _placed(head, batch), np.square(head.points, dtype=np.float64).sum(1)
         exponents = times_transposed(rows + rows, head.points) - own - squares(rows)[:, None]
-        return np.exp(np.clip(exponents, _FAINTEST, 0)) @ head.weights
+        return np.exp(np.clip(exponents, FAINTEST, 0)) @ head.weights
 
     return batch.once(head.weights, compute)
 
 
 @translation.register
 def _vote(scorer: Vote, batch: GraphBatch) -> Tensor:
-    return scorer._cleanness(kernel_outputs(scorer.head, batch))
+    return scorer.cleanness(kernel_outputs(scorer.head, batch))
 
 
 @translation.register
@@ -139,7 +139,9 @@ def _nearest_example(scorer: NearestExample, batch: GraphBatch) -> Tensor:
     known = head.points if np.array_equal(head.points, known) else known
     position, distance = nearest(_placed(head, batch), known)
     spacing = take(scorer.spacing, position)
-    score = (scorer.power * np.log(spacing + _FLOOR) - np.log(distance * distance + _FLOOR)) / 2
+    score = (
+        scorer.power * np.log(spacing + SQUARE_FLOOR) - np.log(distance * distance + SQUARE_FLOOR)
+    ) / 2
     if not scorer.shortest:
         return score
     return score + np.log(np.clip(2 * _lengths(batch, head.spread) / scorer.shortest, 1e-9, 1))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cognizance.data.score_kinds import _SATURATED, INVALID, ScoreKind, _are_probabilities
+from cognizance.data.score_kinds import INVALID, SATURATED, ScoreKind, are_probabilities
 from cognizance.export.rows import GraphBatch, squares
 from cognizance.export.symbols import Tensor, unwrapped
 from cognizance.export.translation import translated
@@ -88,11 +88,11 @@ def _as_logits(given: Tensor, kind: ScoreKind) -> Tensor:
         values = given.astype(np.float64)
         # Runtimes differ on the logarithm of a negative number, and on NaN in a maximum.
         valid = (values >= 0) & (values <= 1)
-        logits = np.clip(np.log(values) - np.log1p(-values), -_SATURATED, _SATURATED)
+        logits = np.clip(np.log(values) - np.log1p(-values), -SATURATED, SATURATED)
     elif kind == "probabilities":
         values = np.column_stack([1 - given, given]) if single_column else given
         values = values.astype(np.float64)
-        valid, logits = unwrapped(_are_probabilities(values))[:, None], np.log(values)
+        valid, logits = unwrapped(are_probabilities(values))[:, None], np.log(values)
     else:
         return (np.column_stack([-given, given]) / 2 if single_column else given).astype(np.float64)
     return np.where(valid, logits, np.nan).astype(given.dtype).astype(np.float64)

@@ -15,7 +15,7 @@ from cognizance.scorers.logits import (
     LogEntropy,
     MaxLogit,
     MaxSoftmax,
-    _negated,
+    negated,
 )
 
 _LEAST_LOG = -1e30
@@ -38,7 +38,7 @@ def _cognizance(scorer: Cognizance, batch: GraphBatch) -> Tensor:
 
 @translation.register
 def _entropy(_: Entropy, batch: GraphBatch) -> Tensor:
-    return _negated(-translated(LogEntropy(), batch))
+    return negated(-translated(LogEntropy(), batch))
 
 
 @translation.register
@@ -60,7 +60,7 @@ def _gen(scorer: Gen, batch: GraphBatch) -> Tensor:
         log_q = _log_shares(rest, batch)
         log_others = np.log1p(-np.exp(log_q + log_rest[:, None]))
         total = total + np.exp(scorer.gamma * (log_q + log_others)).sum(1)
-    return _negated(scorer.gamma * log_rest + np.log(total))
+    return negated(scorer.gamma * log_rest + np.log(total))
 
 
 def _log_shares(rest: Tensor, batch: GraphBatch) -> Tensor:

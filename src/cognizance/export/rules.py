@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from cognizance.calibration.candidates import _TIE, MOST_CANDIDATES, Threshold
+from cognizance.calibration.candidates import MOST_CANDIDATES, TIE, Threshold
 from cognizance.export.rows import GraphBatch, at_columns, highest, is_column
 from cognizance.export.symbols import Tensor
 from cognizance.export.translation import translation, untranslated
 from cognizance.kernels.runners_up import NONE
 from cognizance.recognizer.model import Outputs
-from cognizance.recognizer.rules import _LEAST_DOUBT, AnswerRule, CutoffRule, LeastRiskRule, Verdict
+from cognizance.recognizer.rules import LEAST_DOUBT, AnswerRule, CutoffRule, LeastRiskRule, Verdict
 
 TINY = np.finfo(np.float64).tiny
 _NO_CLOSE_CALLS: Tensor = None
@@ -27,7 +27,7 @@ def _cutoff_rule(rule: CutoffRule, outputs: Outputs) -> Verdict:
 def _answer_rule(rule: AnswerRule, outputs: Outputs) -> Verdict:
     posterior: Tensor = outputs.posterior
     own, total = at_columns(posterior, outputs.label), posterior[:, :-1].sum(1)
-    floor = _LEAST_DOUBT * total + TINY
+    floor = LEAST_DOUBT * total + TINY
     signs = np.column_stack([np.log((own + floor) / (total - own + floor)), outputs.familiarity])
     verdict: Verdict = _cutoff_rule(CutoffRule(rule.calibration), outputs)
     return verdict._replace(unsure=rule.chance.log_odds(signs) < rule.least)
@@ -41,5 +41,5 @@ def _candidates(threshold: Threshold, rated: GraphBatch, first: Tensor) -> Tenso
         return first[:, None]
     others = np.where(is_column(first, n_classes), -np.inf, rated.logits)
     logits, columns = highest(others, min(MOST_CANDIDATES, n_classes) - 1)
-    listed = logits - rated.log_sum_exp[:, None] >= threshold.least - _TIE
+    listed = logits - rated.log_sum_exp[:, None] >= threshold.least - TIE
     return np.column_stack([first, np.where(listed, columns, NONE)])

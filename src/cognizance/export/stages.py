@@ -21,11 +21,11 @@ from cognizance.export.symbols import Tensor, take, unwrapped
 from cognizance.export.translation import shared, translated, translation
 from cognizance.recognizer.model import Outputs
 from cognizance.recognizer.repeats import Repeats
-from cognizance.traffic.claims import _LARGEST_MARGIN, _STEEPNESS, Claims
+from cognizance.traffic.claims import LARGEST_MARGIN, STEEPNESS, Claims
 from cognizance.traffic.correction import Adapted, Correction, KnownProbability
 from cognizance.traffic.regression import Regression
 from cognizance.traffic.reviews import Reviews
-from cognizance.traffic.ridge import _LEAST_EXPONENT, Surface
+from cognizance.traffic.ridge import LEAST_EXPONENT, Surface
 from cognizance.traffic.teaching import Taught
 
 
@@ -46,7 +46,7 @@ def _surface(surface: Surface, batch: GraphBatch) -> Tensor:
     rows = standardize(_features(batch, sphere.embedded), sphere.centre, sphere.spread)
     lifted = np.pad(rows @ sphere.matrix, ((0, 0), (0, 1)), constant_values=1)
     cosines = times_transposed(lifted / norms(lifted)[:, None], surface.landmarks)
-    kernel = np.exp(np.maximum((cosines - 1) * sphere.sharpness, _LEAST_EXPONENT))
+    kernel = np.exp(np.maximum((cosines - 1) * sphere.sharpness, LEAST_EXPONENT))
     return kernel @ surface.coefficients
 
 
@@ -79,10 +79,10 @@ def _taught(stage: Taught, batch: GraphBatch, outputs: Outputs) -> Outputs:
 @translation.register
 def _claims(claims: Claims, batch: GraphBatch, outputs: Outputs) -> Outputs:
     allowed = (outputs.label[:, None] == claims.y) | claims.overrides
-    margins = np.where(allowed, shared(claims.surface, batch) - 1, -_LARGEST_MARGIN)
+    margins = np.where(allowed, shared(claims.surface, batch) - 1, -LARGEST_MARGIN)
     # The first column is the margin of no claim, which wins a tie.
     margins = np.pad(margins, ((0, 0), (1, 0)))
-    claim, shares = margins.argmax(1), softmax(_STEEPNESS * np.minimum(margins, _LARGEST_MARGIN))
+    claim, shares = margins.argmax(1), softmax(STEEPNESS * np.minimum(margins, LARGEST_MARGIN))
     posterior: Tensor = outputs.posterior
     share_of_class = np.full(posterior.shape[1], -1)
     share_of_class[claims.y] = np.arange(len(claims.y)) + 1

@@ -11,7 +11,7 @@ import spox.opset.ai.onnx.v18 as op
 
 from cognizance.arrays import Array, Mask, Matrix
 from cognizance.encoders.tokenizers import BareTokenizer
-from cognizance.encoders.vocabulary import Vocabulary, _is_visible
+from cognizance.encoders.vocabulary import Vocabulary, is_visible
 from cognizance.errors import OptionError
 from cognizance.export.inputs import Check, Input, Source, checked
 from cognizance.export.loops import row_by_row
@@ -91,7 +91,7 @@ class _Words(NamedTuple):
         count, texts = Vocabulary(tokenizer).count_words, tokenizer.continuations()
         for token in tokenizer.special:
             texts[token] = ""
-        counts = np.array([(*count(text), any(map(_is_visible, text))) for text in texts])
+        counts = np.array([(*count(text), any(map(is_visible, text))) for text in texts])
         once, twice = (np.array([(*count(t[:1] * n), 0) for t in texts]) for n in (1, 2))
         ends = np.array([text[-1:].isalpha() for text in texts])
         return cls(counts.astype(np.float32), (2 * once - twice).astype(np.float32), ends)

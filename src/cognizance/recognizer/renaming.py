@@ -11,7 +11,7 @@ from cognizance.data.labels import UNKNOWN, Label
 from cognizance.kernels.rows import require_shape
 from cognizance.modelfile import stored
 
-_LEAST_PROBABILITY = 1e-12
+LEAST_PROBABILITY = 1e-12
 
 
 @stored("renaming")
@@ -45,7 +45,7 @@ class Renaming:
 
     def posterior(self, batch: Batch) -> Matrix:
         """p(class | x, seen), given that the row is of a class that remains."""
-        pooled = self._pooled(batch.posterior) + _LEAST_PROBABILITY
+        pooled = self._pooled(batch.posterior) + LEAST_PROBABILITY
         return np.asarray(pooled / pooled.sum(1, keepdims=True))
 
     def class_probability(self, batch: Batch) -> Vector:
@@ -62,7 +62,7 @@ class Renaming:
         if not self.penalty:
             return familiarity
         remaining = batch.posterior[:, self.position != UNKNOWN].sum(1)
-        return np.asarray(familiarity + self.penalty * np.log(remaining + _LEAST_PROBABILITY))
+        return np.asarray(familiarity + self.penalty * np.log(remaining + LEAST_PROBABILITY))
 
     def _pooled(self, posterior: Matrix) -> Matrix:
         order = np.argsort(self.position, kind="stable")

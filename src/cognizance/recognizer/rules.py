@@ -20,7 +20,7 @@ from cognizance.risk import least_risk_decision, penalty_matrix
 ROUNDING = 1e-4
 """Far more than a margin or a probability moves between one batch and another."""
 COSTS = "wrong_class", "missed_unknown", "false_rejection"
-_LEAST_DOUBT = 1e-9
+LEAST_DOUBT = 1e-9
 """Keeps the log odds of a certain class finite, and clear of rounding."""
 
 
@@ -78,7 +78,7 @@ def signs(outputs: Outputs) -> Matrix:
     assert outputs.posterior is not None
     classes = outputs.posterior[:, :-1]
     own, total = classes[np.arange(len(classes)), outputs.label], classes.sum(1)
-    floor = _LEAST_DOUBT * total + np.finfo(np.float64).tiny
+    floor = LEAST_DOUBT * total + np.finfo(np.float64).tiny
     return np.column_stack([np.log((own + floor) / (total - own + floor)), outputs.familiarity])
 
 

@@ -22,7 +22,7 @@ from cognizance.scorers.references import References
 from cognizance.scorers.space import ACROSS_FLOOR, class_directions, class_fit
 
 _CLASSMATES = 10
-_FLOOR = 1e-4
+SQUARE_FLOOR = 1e-4
 """Added to squared distances, so that their logarithms stay finite."""
 
 
@@ -40,12 +40,12 @@ class Vote:
         return replace(self, head=KernelFit.of(training).head)
 
     def familiarity(self, batch: Batch) -> Vector:
-        return self._cleanness(self.head.outputs(batch))
+        return self.cleanness(self.head.outputs(batch))
 
     def left_out(self, training: Dataset, splits: Splits) -> Vector:
-        return self._cleanness(KernelFit.of(training).left_out(splits))
+        return self.cleanness(KernelFit.of(training).left_out(splits))
 
-    def _cleanness(self, outputs: Matrix) -> Vector:
+    def cleanness(self, outputs: Matrix) -> Vector:
         return np.asarray(2 * outputs[:, : self.head.n_classes].max(1) - np.sum(outputs**2, 1))
 
 
@@ -103,7 +103,9 @@ class NearestExample:
         return self._score(squares.min(1), _spacing(fit, nearest, hidden))[same]
 
     def _score(self, square: Vector, spacing: Vector) -> Vector:
-        logs = self.power * np.log(spacing + _FLOOR) - np.log(square + _FLOOR, dtype=np.float64)
+        logs = self.power * np.log(spacing + SQUARE_FLOOR) - np.log(
+            square + SQUARE_FLOOR, dtype=np.float64
+        )
         return np.asarray(logs / 2)
 
 

@@ -109,7 +109,7 @@ class Entropy:
     )
 
     def familiarity(self, batch: Batch) -> Vector:
-        return _negated(log_entropy(batch))
+        return negated(log_entropy(batch))
 
 
 @stored("log_entropy")
@@ -172,10 +172,10 @@ class Gen:
             best = logits.argmax(1)
         shift = batch.top_logit - batch.margin
         others = tail_powers(logits, best, shift, np.exp(log_rest), self.gamma)
-        return _negated(self.gamma * log_rest + np.log(batch.top_probability**self.gamma + others))
+        return negated(self.gamma * log_rest + np.log(batch.top_probability**self.gamma + others))
 
 
-def _negated(log_size: Vector) -> Vector:
+def negated(log_size: Vector) -> Vector:
     """-exp(x), continued as a straight line below 1e-300, where confident rows would tie at 0."""
     floor = -690.0
     return np.asarray(-np.exp(np.maximum(log_size, floor)) * (1 + np.minimum(log_size - floor, 0)))

@@ -28,8 +28,8 @@ _LONE_THRESHOLD = 0.1  # to this, for one example
 _OLD_LANDMARKS, _OLD_LANDMARKS_A_CLASS = 256, 64  # old rows that join the examples as landmarks
 _MOST_LANDMARKS = 2048
 _COMPARED_EXAMPLES = 1000  # at most this many are used to find the nearest old rows
-_STEEPNESS = 8.0  # the log odds of a claim, per unit of margin
-_LARGEST_MARGIN = 50  # keeps those odds finite
+STEEPNESS = 8.0  # the log odds of a claim, per unit of margin
+LARGEST_MARGIN = 50  # keeps those odds finite
 
 
 @stored("claims")
@@ -55,11 +55,11 @@ class Claims:
 
     def apply(self, batch: Batch, outputs: Outputs) -> Outputs:
         allowed = self.overrides | (self.y == outputs.label[:, None])
-        margins = np.where(allowed, self.surface(batch) - 1, -_LARGEST_MARGIN)
+        margins = np.where(allowed, self.surface(batch) - 1, -LARGEST_MARGIN)
         # The first column is the margin of no claim. A claim begins where they tie.
         margins = np.pad(margins, ((0, 0), (1, 0)))
         claim, ranked = _best(margins[:, 1:]), np.sort(margins, axis=1)
-        odds = np.exp(_STEEPNESS * np.minimum(margins, _LARGEST_MARGIN))
+        odds = np.exp(STEEPNESS * np.minimum(margins, LARGEST_MARGIN))
         shares = odds / odds.sum(1, keepdims=True)
         familiarity, seen, posterior = outputs.familiarity, outputs.known_probability, None
         if outputs.posterior is not None:

@@ -32,7 +32,7 @@ _CONSTANT_COLUMN = 0.7  # its value, as a share of the median row's length
 # The kernel.
 _SHARPNESS = 3.0  # the kernel of two rows at the median distance is exp(-3)
 _MEDIAN_ROWS, _LEAST_MEDIAN = 256, 0.05  # that median is over so many rows, and at least so much
-_LEAST_EXPONENT = -30  # keeps products of kernel values clear of slow subnormal numbers
+LEAST_EXPONENT = -30  # keeps products of kernel values clear of slow subnormal numbers
 _UNEXPLAINED = 0.01  # a point that the landmarks explain to within this share does not become one
 
 
@@ -84,7 +84,7 @@ class Sphere:
         products: Matrix = points @ others.T
         products -= 1
         products *= self.sharpness
-        np.maximum(products, _LEAST_EXPONENT, out=products)
+        np.maximum(products, LEAST_EXPONENT, out=products)
         return np.asarray(np.exp(products, out=products))
 
 
