@@ -346,7 +346,8 @@ def test_the_states_hold_every_type_that_has_a_translation(case):
         held |= set(map(type, [*parts, model.renaming, promised_rule(model)]))
     translated = {kind for kind, how in translation.registry.items() if how is not untranslated}
     inner = {"Scaled", "Space", "Projection", "Span", "Surface", "Regression", "Threshold"}
-    assert {kind.__name__ for kind in translated - held} == inner
+    refused = {"RowDistance", "TopProbability"}
+    assert {kind.__name__ for kind in translated - held} == inner | refused
     assert next(leaves(case("many rows, wide")[0].scorer)).space.project.span
     assert case("adapted")[0].adaptation.kept
     assert case("merged and removed")[0].model.renaming.penalty

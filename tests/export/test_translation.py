@@ -82,6 +82,13 @@ def test_a_class_that_is_no_valid_text_is_refused(name, tmp_path):
         recognizer.export(tmp_path / "model.onnx")
 
 
+@pytest.mark.parametrize(("tokens", "message"), [(False, "auto for tables"), (True, "token ids")])
+def test_a_raw_table_is_refused(tokens, message, tmp_path):
+    recognizer = Recognizer().fit_calibrate(table={"a": ROWS[:, 0], "b": ROWS[:, 1]}, labels=Y)
+    with pytest.raises(CognizanceError, match=message):
+        recognizer.export(tmp_path / "model.onnx", tokens=tokens)
+
+
 def test_a_stage_without_a_translation_is_refused(tmp_path):
     class Idle:
         name, classes, revises_classes = "an idle stage", (), False

@@ -1,9 +1,12 @@
 """Translations of the heads, and of the parts of `auto` that read embeddings."""
 
+from typing import NoReturn
+
 import numpy as np
 
 from cognizance.arrays import Vector
 from cognizance.data import LinearHead
+from cognizance.errors import CognizanceError
 from cognizance.export.rows import (
     GraphBatch,
     nearest,
@@ -28,12 +31,21 @@ from cognizance.scorers.space import (
     RelativeDistance,
     Space,
 )
+from cognizance.scorers.tables import RowDistance, TopProbability
 from cognizance.scorers.unknown_examples import UnknownExamples
 from cognizance.span import Span
 
 REFUSED = Mahalanobis, RelativeMahalanobis, Neighbors, NNGuide, Vim, Fdbd, Nci, React, Scale
 for _scorer in REFUSED:
     translation.register(_scorer, untranslated)
+
+
+@translation.register
+def _for_tables(_: RowDistance | TopProbability, batch: GraphBatch) -> NoReturn:
+    raise CognizanceError(
+        "Cannot export the scorer auto for tables, since only Python can prepare its raw columns. "
+        "Fit on embeddings of your own, or serve the model file."
+    )
 
 
 @translation.register
