@@ -142,7 +142,7 @@ def test_a_bad_row_is_kept_and_reported_and_the_rest_finish(cli):
     assert (result.status, "2 invalid" in result.err, "row 2" in result.err) == (3, True, True)
     assert found["problem"].notna().tolist() == [False, True, False, True, False]
     assert not found["known"][[1, 3]].any()
-    assert "In row 4" in cli("fit", "test.csv", "-o", "n.cog").err
+    assert "In row 2" in cli("fit", "test.csv", "-o", "n.cog").err
 
 
 def test_refusals_name_the_cause_and_lose_nothing(cli):

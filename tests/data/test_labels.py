@@ -141,8 +141,7 @@ def test_forms_that_look_the_same_are_one_label(other):
     recognizer.calibrate(embeddings=held, labels=[other, "the\u0301"] * 60)
     assert recognizer.classes == ["café noir", "thé"]
     assert evaluate(recognizer, embeddings=test, labels=[other, "thé\u200d"] * 60).known_rows == 120
-    with pytest.raises(CognizanceError, match="own classes"):
-        recognizer.add_class(other, embeddings=test)
+    assert recognizer.add_class(other, embeddings=test[::2]).classes == ["café noir", "thé"]
 
 
 def test_case_and_a_total_row_are_named_in_one_message():

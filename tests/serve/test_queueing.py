@@ -52,6 +52,10 @@ def batches(monkeypatch):
     return sizes
 
 
+def close_to(record, **tolerance):
+    return {name: pytest.approx(value, **tolerance) for name, value in record.items()}
+
+
 def at_once(served, bodies, limits=None):
     """The answers to requests that all arrive before the first is taken up."""
 
@@ -77,7 +81,7 @@ def test_requests_that_go_together_each_get_their_own_rows(world, served, batche
         {"embeddings": rows[5:6], "ids": [2**70]},
     ]
     expected = [
-        [pytest.approx(row, abs=1e-4) for row in world.recognizer.decide(**body).to_records()]
+        [close_to(row, abs=1e-4) for row in world.recognizer.decide(**body).to_records()]
         for body in bodies
     ]
     batches.clear()
@@ -99,7 +103,7 @@ def test_logits_go_together_and_are_answered_as_they_are_alone(world, tmp_path, 
     # The last two look like probabilities, and like their logarithms.
     rows = [logits[0].tolist(), [0.2, 0.3, 0.5], np.log([0.2, 0.3, 0.5]).tolist()]
     bodies = [{"logits": [row]} for row in rows]
-    alone = [[pytest.approx(at_once(served, [body])[0][0])] for body in bodies]
+    alone = [[close_to(at_once(served, [body])[0][0])] for body in bodies]
     batches.clear()
     assert at_once(served, bodies) == alone
     assert batches == [3]
@@ -142,7 +146,7 @@ def test_slices_add_up_to_the_whole(world, served, n_rows, invalid, types, optio
     assert [(row["id"], row["label"]) for row in found] == list(enumerate(whole.label))
     assert [row["id"] for row in found if row.get("problem")] == invalid
     assert all(("objection" in row) == options.explain for row in found)
-    assert verdicts[1:] == (np.delete(whole.known, invalid).tobytes(), len(invalid))
+    assert verdicts[1:] == (np.delete(whole.known, invalid).tobytes(), len(invalid), 0)
 
 
 def test_long_requests_take_turns_and_stop_when_their_client_leaves(world, served, batches):
