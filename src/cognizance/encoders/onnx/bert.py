@@ -62,9 +62,11 @@ def bert(config: dict[str, Any], file: Path) -> tuple[Graph, str]:
     mask = graph.add("Cast", MASK, to=TensorProto.INT32)
     for layer in (f"encoder.layer.{at}" for at in range(config["num_hidden_layers"])):
         parts = [f"{layer}.attention.self.{part}" for part in ("query", "key", "value")]
+        # One product for all three, so that 8-bit rounding is done once.
+        joined = np.concatenate([weight(f"{part}.weight") for part in parts]).T
         attended = graph.add(
             "MultiHeadAttention",
-            *(product(states, part) for part in parts),
+            *graph.split(graph.add("MatMul", states, joined), len(parts)),
             np.concatenate([weight(f"{part}.bias") for part in parts]),
             mask,
             num_heads=config["num_attention_heads"],

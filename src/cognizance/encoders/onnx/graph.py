@@ -43,6 +43,12 @@ class Graph:
             return self.add(operator, values, np.array([axis], np.int64))
         return self.add(operator, values, axes=[axis])
 
+    def split(self, values: str, n_parts: int) -> list[str]:
+        """Equal parts of the last axis."""
+        outputs = [next(self._names) for _ in range(n_parts)]
+        self.nodes.append(helper.make_node("Split", [values], outputs, axis=-1))
+        return outputs
+
     def reshape(self, values: str, *shape: int) -> str:
         """A 0 keeps the length of that axis."""
         return self.add("Reshape", values, np.array(shape, np.int64))
