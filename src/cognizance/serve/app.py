@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -32,6 +33,16 @@ log = logging.getLogger("cognizance.serve")
 STARTUP_FAILURE = 3
 """The exit status of a worker that cannot open its first model."""
 _RETRY_SECONDS = 5
+_ACCEPT_PAUSE_SECONDS = 5e-5
+
+
+class _SharedListener(socket.socket):
+    """Otherwise the first worker to wake takes a whole pool of connections, and keeps them."""
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        accepted = super().accept()
+        time.sleep(_ACCEPT_PAUSE_SECONDS)  # so that another worker takes the next one
+        return accepted
 
 
 @dataclass
@@ -71,7 +82,7 @@ class Worker:
             gc.freeze()  # otherwise a full collection stops every request to walk all the imports
             threading.Thread(target=self._follow, args=(models,), daemon=True).start()
             self._metrics = MetricsClient(reports)
-            uvicorn.Server(config).run([listener])
+            uvicorn.Server(config).run([_SharedListener(fileno=listener.detach())])
 
     def _follow(self, models: Connection) -> None:
         """Take up each new model, and stop this worker when the pipe closes."""
