@@ -121,3 +121,16 @@ def test_traffic_and_the_report(table_model, connections, tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert "&lt;b&gt;x&#39;, which no known row has" in page
     assert "<b>x" not in page
+
+
+def test_reviewed_rows_in_a_dense_cluster_are_not_taken_for_copies():
+    def draw(n, seed):
+        random = np.random.default_rng(seed)
+        flood = np.arange(n) % 2 == 0
+        values = random.uniform(-1, 1, (n, 30)) * np.where(flood, 0.05, 1)[:, None]
+        columns = {f"x{at}": column for at, column in enumerate(values.T)}
+        return {"table": columns, "labels": np.where(flood, "flood", "normal")}
+
+    recognizer = Recognizer().fit_calibrate(**draw(100, 0)).update(**draw(120, 1))
+    assert recognizer.model.calibration.draws() == 120
+    assert recognizer.set_promise(wrong_answers=0.03).wrong_answers == 0.03

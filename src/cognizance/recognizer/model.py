@@ -134,6 +134,8 @@ class Fitted(Settings):
     examples: Examples | None = None
     repeats: Repeats | None = None
     renaming: Renaming | None = None
+    copy_distance: float | None = None
+    """How far apart near copies can be, if the embeddings have units in which that is known."""
     accounts: dict[str, dict[str, int]] = field(default_factory=dict)
     """What became of the rows that each step was given, as `Dataset.account` counts them."""
 

@@ -56,7 +56,8 @@ class Trainer(ABC, Generic[C]):
     def without_cutoff(self) -> Trained[C]:
         """Train on all rows, and leave the cut-off to other ones."""
         trained, rows = self.train(np.arange(len(self.y)))
-        return trained._replace(model=fit(trained.model, rows))
+        model = replace(trained.model, copy_distance=self.copy_distance(trained.classifier))
+        return trained._replace(model=fit(model, rows))
 
     def with_cutoff(self, share: float | None = None) -> Trained[C]:
         """Cross-validate, or hold rows out if they are ample or a `share` is asked for."""
@@ -106,7 +107,8 @@ class Trainer(ABC, Generic[C]):
         order = content_order(rows)
         model = replace(trained.model, accounts={"fit": rows.account(always_unknown=~rows.scored)})
         training = rows[order[rows.scored[order]]]
-        Splits.of(training, self.copy_distance(trained.classifier))
+        model = replace(model, copy_distance=self.copy_distance(trained.classifier))
+        Splits.of(training, model.copy_distance)
         return trained._replace(model=model), training, rows[~rows.scored]
 
 

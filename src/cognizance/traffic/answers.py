@@ -19,7 +19,7 @@ from cognizance.traffic.stored_rows import NO_GROUP, bare_features
 def with_answers(model: Calibrated, reviews: Reviews) -> Calibrated:
     """The model, whose last stage has these reviews, with what they say about its answers."""
     y, groups = reviews.rows.index, reviews.rows.groups
-    block = _near_copies(reviews)
+    block = _near_copies(reviews, model.copy_distance)
     outputs, recurring = _judged(model, reviews, block)
     # Other copies will fare at least as well as a fresh row, so they count once.
     counted = recurring.copy()
@@ -58,10 +58,11 @@ def _erased(rows: Dataset) -> Mask:
     return np.asarray(np.all([~rows.scored, rows.index == UNKNOWN, *blank], axis=0))
 
 
-def _near_copies(reviews: Reviews) -> Index:
+def _near_copies(reviews: Reviews, copy_distance: float | None) -> Index:
     """A number that is the same for rows that are copies or near copies."""
     rows = reviews.rows
-    splits = Splits.of(replace(bare_features(rows.where(rows.scored)), groups=None))
+    features = replace(bare_features(rows.where(rows.scored)), groups=None)
+    splits = Splits.of(features, copy_distance)
     block = len(rows) + np.arange(len(rows))
     block[rows.scored] = splits.block[splits.point]
     return block

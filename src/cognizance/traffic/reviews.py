@@ -163,7 +163,7 @@ def fit_reviews(
     own, n_new = slice(int(scored.sum())), len(rows) - len(old)
 
     targets = _targets(rows.index, n_classes, len(model.head_classes), n_new, scale(base[scored]))
-    splits = _splits(rows)
+    splits = _splits(rows, model.copy_distance)
     shaping, later = np.arange(len(rows)) >= own.stop, np.arange(len(rows)) < n_new
     regression, left_out = regress(rows, targets, splits, shaping, later, sample.has_embeddings)
 
@@ -225,10 +225,10 @@ def _usual_scores(model: Calibrated) -> Vector:
     return scores[model.held_out.scored]
 
 
-def _splits(rows: Dataset) -> Splits:
+def _splits(rows: Dataset, copy_distance: float | None) -> Splits:
     """A row is left out with its group if it has one, and always with its near copies."""
     assert rows.groups is not None
-    splits = Splits.of(replace(rows, groups=None))
+    splits = Splits.of(replace(rows, groups=None), copy_distance)
     return splits.by(np.where(rows.groups == NO_GROUP, -1 - splits.unit, rows.groups))
 
 
