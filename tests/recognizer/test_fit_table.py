@@ -1,5 +1,6 @@
 import copy
 import pickle
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -134,3 +135,15 @@ def test_reviewed_rows_in_a_dense_cluster_are_not_taken_for_copies():
     recognizer = Recognizer().fit_calibrate(**draw(100, 0)).update(**draw(120, 1))
     assert recognizer.model.calibration.draws() == 120
     assert recognizer.set_promise(wrong_answers=0.03).wrong_answers == 0.03
+
+
+def test_a_reason_never_blames_a_number_within_the_range_that_it_quotes():
+    random = np.random.default_rng(0)
+    old, new = (random.integers(10, 99, (n, 8)) for n in (60, 400))
+    old, new = ({f"x{at}": column for at, column in enumerate(x.T)} for x in (old, new))
+    recognizer = Recognizer(false_rejection=0.5).fit_calibrate(table=old, labels=old["x0"] > 50)
+    reasons = " ".join(filter(None, recognizer.explain(table=new).reason))
+    quoted = np.array(re.findall(r"is (\d+); the nearest known rows have (\d+) to (\d+)", reasons))
+    own, low, high = quoted.astype(int).T
+    assert len(own) > 50
+    assert ((own < low) | (own > high)).all()

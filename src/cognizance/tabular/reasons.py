@@ -35,17 +35,25 @@ class Explainer:
             values = self.space.values(part)
             count = min(_NEIGHBORS, len(self.space.known))
             nearest = self._index.search(self.space.embed(values), count)[0]
-            for row, blame in enumerate(self._blame(values, nearest)):
+            among_all, beside_first = self._blame(values, nearest)
+            for row in range(len(values)):
+                # Each cell may suit some neighbour, while none suits them all.
+                alone = not among_all[row].any()
+                blame = (beside_first if alone else among_all)[row]
                 worst = np.argsort(-blame, kind="stable")[:_MOST_NAMED]
                 worst = worst[blame[worst] > _WORTH_NAMING * blame[worst[0]]]
-                theirs = self.space.known[nearest[row]]
+                theirs = self.space.known[nearest[row, : 1 if alone else count]]
                 clauses = [self._clause(part, row, at, values[row, at], theirs) for at in worst]
                 columns[start + row] = self.space.names[worst[0]] if len(worst) else None
                 reasons[start + row] = ". ".join(clauses) or _AMBIGUOUS
         return columns, reasons
 
-    def _blame(self, values: Matrix, nearest: Array) -> Matrix:
-        """What each column adds to the squared distance, to the neighbour that it suits best."""
+    def _blame(self, values: Matrix, nearest: Array) -> tuple[Matrix, Matrix]:
+        """What each column adds to the squared distance.
+
+        That is to the neighbour that it suits best, and then to the nearest. In the first, a
+        number that lies between those of two neighbours adds nothing.
+        """
         space, split, gaps = self.space, len(self.space.numbers), np.isnan(values)
         ours, theirs = space.places(values)[:, None], self._places[nearest]
         squares = np.square(ours - theirs)
@@ -55,11 +63,12 @@ class Explainer:
         squares *= ~gaps[:, None]
         squares += 2 * (space.telling_gaps & (gaps[:, None] != np.isnan(space.known[nearest])))
         blame: Matrix = squares.min(1) + gaps * np.square(space.excess_gaps(gaps))[:, None]
+        own, others = values[:, None, :split], space.known[nearest][..., :split]
+        blame[:, :split] *= ~((others <= own).any(1) & (others >= own).any(1))
         scaled = space.scales(values[:, :split])
         beyond = np.nan_to_num(scaled - np.clip(scaled, *space.ends))
         blame[:, :split] += np.square(_BEYOND_RANGE * beyond)
-        # Each cell may suit some neighbour, while none suits them all.
-        return np.where(blame.any(1, keepdims=True), blame, squares[:, 0])
+        return blame, squares[:, 0]
 
     def _clause(self, table: Any, row: int, at: int, value: float, nearest: Matrix) -> str:
         name, theirs = self.space.names[at], nearest[:, at][~np.isnan(nearest[:, at])]
