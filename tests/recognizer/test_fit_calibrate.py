@@ -317,3 +317,11 @@ def test_a_jump_in_one_probes_score_is_not_taken_for_rounding():
     logits = np.column_stack([np.arange(200.0), np.full(200, -9)])
     recognizer = Recognizer(Jumpy(), confidence=None).calibrate(logits=logits)
     assert recognizer.decide(logits=logits).known.tolist() == [False] * 9 + [True] * 191
+
+
+def test_few_rows_of_logits_give_the_strongest_promise_that_they_support(tmp_path):
+    logits = np.random.default_rng(0).normal(size=(24, 3)) * 3
+    with pytest.warns(CognizanceWarning, match="the limit is 12%"):
+        Recognizer().fit_calibrate(logits=logits, unseen=True).save(tmp_path / "model")
+    assert 0.88**19 < 0.1 < 0.89**19  # five of the rows scale the score
+    assert load(tmp_path / "model").false_rejection == 0.12

@@ -233,3 +233,43 @@ def test_one_example_starts_a_class_after_update_too(kind, blobs):
     kind.recognizer.add_class("new", **kind.data(blobs.means[5]))
     assert share(kind, blobs.rows(300, [5]), "new") > 0.6
     assert share(kind, blobs.rows(1000), "new") < 0.01
+
+
+def lettered(n, seed):
+    y = np.arange(n) % 3
+    rows = 8 * np.eye(3, 6)[y] + np.random.default_rng(seed).normal(size=(n, 6))
+    return rows, np.array(list("abc"), object)[y]
+
+
+def test_positions_are_refused_as_labels_once_classes_have_moved():
+    rows, labels = lettered(90, 0)
+    recognizer = Recognizer().fit_calibrate(embeddings=rows, labels=labels).remove_class("a")
+    data = {"embeddings": lettered(90, 1)[0][1::3], "labels": [1] * 30}
+    for call in (recognizer.update, recognizer.calibrate, lambda **d: evaluate(recognizer, **d)):
+        with pytest.raises(CognizanceError, match="Label the rows with their names"):
+            call(**data)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_removed_rows_id_goes_even_if_another_class_has_a_copy(seed, tmp_path):
+    rows, labels = lettered(90, seed)
+    ids = ["SECRET", *map(str, range(90))]
+    recognizer = Recognizer().fit_calibrate(
+        embeddings=np.r_[rows[2:3], rows], labels=["a", *labels], ids=ids
+    )
+    recognizer.remove_class("a").save(tmp_path / "model")
+    assert recognizer.explain(embeddings=rows[2:3]).nearest_id[0, 0] == "2"
+    assert b"SECRET" not in (tmp_path / "model").read_bytes()
+
+
+def test_reviews_that_are_passed_again_after_a_removal_count_once():
+    (rows, labels), (sample, answers) = lettered(90, 0), lettered(150, 1)
+    recognizer = Recognizer().fit_calibrate(embeddings=rows, labels=labels)
+    recognizer.update(embeddings=sample, labels=answers).remove_class("a")
+    recognizer.update(embeddings=sample, labels=np.where(answers == "a", None, answers))
+    assert (recognizer.reviews.rows, recognizer.reviews.known_rows) == (150, 100)
+
+
+def test_a_model_that_would_keep_a_removed_classs_raw_rows_refuses(table_model):
+    with pytest.raises(CognizanceError, match="keeps training rows"):
+        copy.copy(table_model).remove_class("web")

@@ -19,7 +19,7 @@ from cognizance.encoders.coverage import warn_if_truncated
 from cognizance.errors import CognizanceError, CognizanceWarning, OptionError
 from cognizance.files import PathLike
 from cognizance.recognizer import parsing
-from cognizance.recognizer.calibrate import calibrate
+from cognizance.recognizer.calibrate import calibrate, supported_promise
 from cognizance.recognizer.candidates import with_guessed_labels
 from cognizance.recognizer.decide import decide, posterior, scores
 from cognizance.recognizer.fit import fit
@@ -172,7 +172,10 @@ class Recognizer:
         if guessed := rows.y is None:
             rows = replace(rows, y=rows.values(lambda batch: batch.best))
         if not rows.has_embeddings and not learns(model.recipe):
-            return self.calibrate(labels=labels, groups=groups, **data)
+            modest = Recognizer()
+            modest.model = replace(self.model, promise=supported_promise(model, rows))
+            modest.calibrate(labels=labels, groups=groups, **data)
+            return self.become(replace(modest.model, promise=model.promise))
         result = fit_calibrate(model, parsing.with_groups(rows, groups))
         return self.become(with_guessed_labels(result) if guessed else result)
 

@@ -168,12 +168,14 @@ def positions_of(
     unknown_label: Label | None = None,
     *,
     strict: bool = True,
+    edited: bool = False,
 ) -> Index:
     """Each label's position in `classes`, or `UNKNOWN`.
 
     One of `MISSING_MARKS` that is no class marks an unknown row. Any other label that is no class
     is refused or, without `strict`, taken to be unknown. Where the classes are names and the
-    labels are all integers, the labels are positions.
+    labels are all integers, the labels are positions. That is refused if the classes have been
+    `edited`, since the labels may have been written for the earlier ones.
     """
     # The exact spelling goes first, as a classifier may have two classes that look the same.
     lookup: dict[Any, int] = dict.fromkeys(MISSING_MARKS, UNKNOWN)
@@ -188,6 +190,11 @@ def positions_of(
     if not numbered and all(
         _INTEGER.fullmatch(look) or lookup.get(look) == UNKNOWN for look in looks.values()
     ):
+        if edited and any(map(str.isdecimal, looks.values())):
+            raise CognizanceError(
+                "Classes have been renamed or removed, so a number may mean an earlier class or a "
+                f"present one. Label the rows with their names ({listing(classes)})."
+            )
         lookup |= {str(at): at for at in range(len(classes))}
     found = {label: lookup.get(label, lookup.get(look)) for label, look in looks.items()}
     if strict and (strangers := [label for label, at in found.items() if at is None]):

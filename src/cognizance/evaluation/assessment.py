@@ -66,7 +66,7 @@ class Assessment(Metrics):
         train: Dataset | None,
     ) -> Self:
         calibration, classes = model.calibration, list(model.classes)
-        truth = Truth.of(labels, classes, len(rows), model.unknown_label)
+        truth = Truth.of(labels, classes, len(rows), model.unknown_label, bool(model.renaming))
         ids = None if ids is None else cells(ids, "ids", len(rows))
         results, problems = results_of(model, rows, _ranking_rule(model))
         if not keep_invalid:

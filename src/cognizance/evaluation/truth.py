@@ -44,7 +44,12 @@ class Truth:
 
     @classmethod
     def of(
-        cls, labels: Any, classes: list[Label], n_rows: int, unknown_label: Label | None
+        cls,
+        labels: Any,
+        classes: list[Label],
+        n_rows: int,
+        unknown_label: Label | None,
+        edited: bool,
     ) -> "Truth":
         if labels is None:
             raise CognizanceError("Pass labels=: each row's class, or None for an unknown row.")
@@ -54,7 +59,7 @@ class Truth:
         ):
             labels = cells(labels, "labels", n_rows)
         distinct, codes = factorized(labels)
-        positions = positions_of(distinct, classes, unknown_label, strict=False)
+        positions = positions_of(distinct, classes, unknown_label, strict=False, edited=edited)
         for at in np.flatnonzero(positions == UNKNOWN):
             if marks_unknown(distinct[at], unknown_label) or appearance(distinct[at]) == "-1":
                 distinct[at] = None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cognizance.arrays import Mask, Vector
-from cognizance.calibration import LOWEST, Calibration
+from cognizance.calibration import LOWEST, Calibration, Promise
 from cognizance.calibration.cutoff import Basis
 from cognizance.data import Dataset
 from cognizance.data.class_order import refuse_top_confidence
@@ -18,7 +18,7 @@ from cognizance.recognizer.candidates import class_scores
 from cognizance.recognizer.decide import one_by_one
 from cognizance.recognizer.fit import stored_part
 from cognizance.recognizer.model import Calibrated, Fitted
-from cognizance.scorers.protocol import Tuned, scorer_name
+from cognizance.scorers.protocol import Tuned, built, scorer_name
 
 TOLERATED_COPIES = 0.02
 """The share of calibration or test rows that may be training rows, beyond what chance explains."""
@@ -82,6 +82,15 @@ def tuned(model: Fitted, scorer: Any, rows: Dataset) -> tuple[Any, Mask]:
     model.promise.require(len(rows), rows.y, model.promised_classes(rows.y), least)
     taken = model.promise.spare(rows, max(least, wanted), least)
     return scorer.tune(rows.take(taken).as_batch()) if isinstance(scorer, Tuned) else scorer, taken
+
+
+def supported_promise(model: Fitted, rows: Dataset) -> Promise:
+    """The model's promise, or the strongest that these labelled held-out rows support."""
+    known, scorer = rows.index[rows.index != UNKNOWN], built(model.recipe, rows)
+    n_rows = len(known) - (scorer.tuning_rows(len(known))[0] if isinstance(scorer, Tuned) else 0)
+    if model.promise.per_class:
+        n_rows = min(n_rows // rows.n_classes, np.bincount(known, minlength=1).min())
+    return model.promise.supported_by(max(int(n_rows), 1))
 
 
 def without_cutoff(model: Fitted, rows: Dataset, basis: Basis, grouped: bool) -> Calibrated:

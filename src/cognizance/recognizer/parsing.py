@@ -250,7 +250,8 @@ def _completed(
         marks = cells(data["always_unknown"], "always_unknown", len(rows))
         more["always_unknown"] = np.array(marks, bool)
     if labels is not None:
-        more["y"] = positions_of(cells(labels, "labels", len(rows)), classes, model.unknown_label)
+        labels, edited = cells(labels, "labels", len(rows)), model.renaming is not None
+        more["y"] = positions_of(labels, classes, model.unknown_label, edited=edited)
     if ids is not None:
         more["ids"] = as_array(cells(ids, "ids", len(rows)))
     return replace(rows, **more) if more else rows

@@ -36,7 +36,7 @@ def with_answers(model: Calibrated, reviews: Reviews) -> Calibrated:
     counted &= _as_in_later_traffic(reviews)
     found, right = signs(outputs), outputs.label == y
     if (removed := reviews.removed) is not None:
-        erased = np.flatnonzero(_erased(reviews.rows))[: len(removed)]
+        erased = np.flatnonzero(erased_rows(reviews.rows))[: len(removed)]
         found[erased] = removed[: len(erased)]
     facts: list[Array] = [found, found[:, -1], y != UNKNOWN, right, reviews.unit]
     answers = ReviewedAnswers.of(*(values[counted] for values in facts), n_rows=len(y))
@@ -52,7 +52,7 @@ def removed_signs(model: Calibrated, rows: Dataset) -> Matrix:
     return rows.values(lambda batch: signs(model.outputs(batch, posterior=True)))
 
 
-def _erased(rows: Dataset) -> Mask:
+def erased_rows(rows: Dataset) -> Mask:
     """The rows that `remove_class` has set to zero."""
     blank = [~values.any(axis=1) for values in rows.arrays.values()]
     return np.asarray(np.all([~rows.scored, rows.index == UNKNOWN, *blank], axis=0))

@@ -13,6 +13,7 @@ from cognizance.errors import CognizanceError, CognizanceWarning
 from cognizance.recognizer.model import Calibrated
 from cognizance.recognizer.renaming import Renaming
 from cognizance.scorers.combining import PercentileScale
+from cognizance.tabular.encoder import TableEncoder
 from cognizance.traffic.answers import removed_signs, with_answers
 from cognizance.traffic.classes import class_name, position_of
 from cognizance.traffic.correction import Adapted
@@ -100,6 +101,11 @@ def _require_removable(model: Calibrated) -> None:
     """Refuse to remove a class of the classifier if the limit could not be kept afterwards."""
     if len(model.head_classes) == 1:
         raise CognizanceError("That is the classifier's last class. Fit a new recognizer instead.")
+    if isinstance(model.encoder, TableEncoder):
+        raise CognizanceError(
+            "A model of raw columns or of your pipeline keeps training rows in parts that only fit "
+            "can make again. Fit without that class."
+        )
     if model.before_reviews:
         return
     if model.calibration.basis == "cross-validation" and not model.refittable:

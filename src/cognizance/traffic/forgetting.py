@@ -42,6 +42,9 @@ def forget(model: Calibrated, columns: Index) -> Calibrated:
         return model
     kept, sample = ~np.isin(examples.y, columns), examples.sample
     sample = sample.take(~np.isin(sample.index, columns))
+    prints = replace(examples.fingerprints, marks=examples.fingerprints.marks[kept])
+    texts = None if examples.texts is None else examples.texts[kept]
+    examples = Examples(examples.ids[kept], examples.y[kept], prints, sample, texts)
     if model.refittable:
         return _cross_validated_again(model, examples)
     # What a scorer of the user's own has stored cannot be told.
@@ -55,13 +58,7 @@ def forget(model: Calibrated, columns: Index) -> Calibrated:
         )
         model = replace(model, scorer=scorer, head=fitted.head, examples=fitted.examples)
     else:
-        prints = replace(examples.fingerprints, marks=examples.fingerprints.marks[kept])
-        texts = None if examples.texts is None else examples.texts[kept]
-        model = replace(
-            model,
-            scorer=_pruned(model.scorer, kept, {}),
-            examples=Examples(examples.ids[kept], examples.y[kept], prints, sample, texts),
-        )
+        model = replace(model, scorer=_pruned(model.scorer, kept, {}), examples=examples)
     held_out, set_aside = (replace(r, head=model.head) for r in (model.held_out, model.set_aside))
     return replace(model, held_out=held_out, set_aside=set_aside, repeats=_repeats(model))
 

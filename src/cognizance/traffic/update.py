@@ -24,6 +24,7 @@ from cognizance.errors import CognizanceError, OptionError
 from cognizance.recognizer.decide import results_of
 from cognizance.recognizer.model import Calibrated
 from cognizance.recognizer.parsing import with_groups
+from cognizance.traffic.answers import erased_rows
 from cognizance.traffic.reviews import Reviews
 from cognizance.traffic.stored_rows import NO_GROUP, bare_features, stage_of, with_logits
 from cognizance.traffic.teaching import Labelled, Taught, claims_of, given_again, teach
@@ -182,7 +183,12 @@ def _sampling(model: Calibrated, labelled: Labelled, new: Dataset, keep: int | N
     """With these rows in the sample. One that was given before counts once, with its new label."""
     sample, n_kept = new, min(len(new), MOST_REVIEWED)
     if (earlier := labelled.sample) is not None:
-        sample = new.joined(earlier.take(~given_again(bare_features(earlier), bare_features(new))))
+        again = given_again(bare_features(earlier), bare_features(new))
+        # Erased rows cannot be recognised, so they are taken to come again as the others do.
+        if (erased := erased_rows(earlier)).any() and not erased.all():
+            staying = round(erased.sum() * np.mean(~again[~erased]))
+            again[erased] = np.arange(erased.sum()) >= staying
+        sample = new.joined(earlier.take(~again))
         n_kept = min(len(sample) if keep is None else len(new) + keep, MOST_REVIEWED)
     # A class that only reviews have taught must not lose its examples with them.
     dropped = sample[n_kept:]
@@ -198,7 +204,8 @@ def _positions(
         if appearance(unknown_label) in map(appearance, model.classes):
             raise CognizanceError(f"{unknown_label!r} is a class, so it cannot mark unknown rows.")
         labels = [None if marks_unknown(label, unknown_label) else label for label in labels]
-    y = positions_of(labels, model.classes, model.unknown_label, strict=False)
+    edited = model.renaming is not None
+    y = positions_of(labels, model.classes, model.unknown_label, strict=False, edited=edited)
     strangers = [
         row
         for row in np.flatnonzero(y == UNKNOWN)
