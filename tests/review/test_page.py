@@ -217,6 +217,6 @@ def test_a_raw_table_is_shown_explained_and_learnt_from(
 
     assert cli("update m.cog r.csv -o new.cog")[0] == 0
     assert cli("rename-class new.cog web site -o renamed.cog")[0] == 0
-    assert cli("remove-class renamed.cog mail -o last.cog")[0] == 0
-    expected = np.where(labels == "web", "site", np.where(labels == "mail", None, labels))
+    assert cli("remove-class renamed.cog attack -o last.cog")[0] == 0
+    expected = np.where(labels == "web", "site", np.where(labels == "attack", None, labels))
     assert np.mean(load("last.cog").decide(table=traffic).label == expected) > 0.85

@@ -161,8 +161,9 @@ class Hints:
         recognizer, model = self._recognizer, self._recognizer.require_cutoff()
         data = recognizer.encode(**self._items.take(rows))
         # A limit on wrong answers may be waiting for this very review.
-        unlimited = copy(recognizer).set_promise(wrong_answers=None)
-        decisions = unlimited.decide(**data, keep_invalid=True, explain=True)
+        if recognizer.wrong_answers:
+            recognizer = copy(recognizer).set_promise(wrong_answers=None)
+        decisions = recognizer.decide(**data, keep_invalid=True, explain=True)
         assert decisions.problem is not None
         assert decisions.explanations is not None
         if not len(valid := np.flatnonzero([why is None for why in decisions.problem])):

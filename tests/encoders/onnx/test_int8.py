@@ -29,7 +29,7 @@ def test_no_two_products_can_overflow_16_bits():
     graph = Recognizer().encode(texts="hello")["texts"].raw.encoder.graph().graph
     weights = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
     used = [weights[node.input[1]] for node in graph.node if "Integer" in node.op_type]
-    assert len(used) == 6 * 6
+    assert len(used) == 6 * 4
     assert 2 * 255 * max(int(np.abs(each).max()) for each in used) < 2**15
 
 
