@@ -1,6 +1,6 @@
 import numpy as np
 
-from ..traffic.test_answers import X, limited, updated  # noqa: F401
+from ..traffic.test_answers import X, fitted, limited, reviewed, updated  # noqa: F401
 
 
 def test_the_service_takes_a_limit_for_one_request_and_counts_outcomes(updated, limited, start):  # noqa: F811
