@@ -5,12 +5,13 @@ extra. Any other library that the package fails to import is still a failure.
 """
 
 import builtins
-import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from cognizance import CognizanceError
+from cognizance.encoders import extras
 
 TESTS = Path(__file__).parent
 
@@ -34,12 +35,14 @@ def pytest_configure(config):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
-    try:
-        return (yield)
-    except CognizanceError as error:
-        if needs := re.search(r"needs the \w+ extra", str(error)):
-            pytest.skip(needs[0])
-        raise
+    # A command or an example may swallow the refusal, and fail only later.
+    with mock.patch.object(extras, "CognizanceError", wraps=CognizanceError) as refusal:
+        try:
+            return (yield)
+        except (Exception, pytest.fail.Exception):
+            if refusal.called:
+                pytest.skip(refusal.call_args.args[0])
+            raise
 
 
 pytest_runtest_setup = pytest_runtest_call
