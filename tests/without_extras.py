@@ -5,6 +5,7 @@ extra. Any other library that the package fails to import is still a failure.
 """
 
 import builtins
+import re
 from pathlib import Path
 from unittest import mock
 
@@ -39,9 +40,11 @@ def pytest_runtest_call():
     with mock.patch.object(extras, "CognizanceError", wraps=CognizanceError) as refusal:
         try:
             return (yield)
-        except (Exception, pytest.fail.Exception):
-            if refusal.called:
-                pytest.skip(refusal.call_args.args[0])
+        except (Exception, pytest.fail.Exception) as error:
+            if needs := re.search(
+                r"needs the \w+ extra(?=, since)", f"{refusal.call_args} {error}"
+            ):
+                pytest.skip(needs[0])
             raise
 
 
