@@ -8,6 +8,7 @@ import numpy as np
 
 from cognizance.arrays import Index, Mask, Matrix, Vector
 from cognizance.data.head import Head
+from cognizance.data.score_kinds import logistic
 from cognizance.errors import CognizanceError
 from cognizance.kernels.rows import FARTHEST, norms, unit
 from cognizance.kernels.softmax import TopLogit, summarize
@@ -120,7 +121,7 @@ class Batch(Memo):
     @property
     def class_probability(self) -> Vector:
         """What the classifier itself gives to its best class."""
-        return np.exp(-np.logaddexp(0, -self.top_logit)) if self.sigmoid else self.top_probability
+        return logistic(self.top_logit) if self.sigmoid else self.top_probability
 
     @lazy
     def margin(self) -> Vector:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from cognizance.arrays import Mask, Matrix
+from cognizance.arrays import Mask, Matrix, Vector
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.kernels.softmax import summarize
 
@@ -109,3 +109,9 @@ def are_probabilities(values: Matrix) -> Mask:
     slack = min(0.025 + 0.002 * values.shape[1], 0.3)
     with np.errstate(invalid="ignore", over="ignore"):
         return np.asarray((values.min(1) >= 0) & (np.abs(values.sum(1) - 1) <= slack))
+
+
+def logistic(log_odds: Vector) -> Vector:
+    """The probability with these log odds. It never overflows, and needs no import of SciPy."""
+    probability: Vector = np.exp(-np.logaddexp(0, -log_odds))
+    return probability

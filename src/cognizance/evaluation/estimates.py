@@ -4,7 +4,8 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import betaincinv
+
+from cognizance.calibration.intervals import clopper_pearson
 
 TAIL = 0.025
 """The chance that an interval leaves on each side."""
@@ -36,8 +37,7 @@ class Estimate(float):
 def bounds(count: Any, total: Any, tail: float = TAIL) -> tuple[Any, Any]:
     """Clopper and Pearson's exact binomial interval, for numbers or arrays."""
     # The beta quantile is NaN at a count of none or all, where the interval ends at 0 or 1.
-    low = np.fmax(betaincinv(count, total - count + 1, tail), 0) * (count > 0)
-    high = 1 - np.fmax(betaincinv(total - count, count + 1, tail), 0) * (count < total)
+    low, high = clopper_pearson(count, total, tail)
     return low, high
 
 

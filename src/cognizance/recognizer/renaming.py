@@ -8,6 +8,7 @@ import numpy as np
 from cognizance.arrays import Index, Matrix, Vector
 from cognizance.data import Batch
 from cognizance.data.labels import UNKNOWN, Label
+from cognizance.data.score_kinds import logistic
 from cognizance.kernels.rows import require_shape
 from cognizance.modelfile import stored
 
@@ -53,9 +54,7 @@ class Renaming:
         own = self.position == self.best(batch)[:, None]
         if not batch.sigmoid:
             return np.asarray(np.sum(batch.posterior, 1, where=own))
-        return np.asarray(
-            np.exp(-np.logaddexp(0, -np.max(batch.logits, 1, where=own, initial=-np.inf)))
-        )
+        return np.asarray(logistic(np.max(batch.logits, 1, where=own, initial=-np.inf)))
 
     def lowered(self, batch: Batch, familiarity: Vector) -> Vector:
         """The familiarity, less for rows that the classifier takes for a removed class."""

@@ -22,6 +22,7 @@ from cognizance.arrays import Index, Mask, Matrix, Vector
 from cognizance.calibration import LOWEST
 from cognizance.data import Batch, Dataset
 from cognizance.data.labels import UNKNOWN
+from cognizance.data.score_kinds import logistic
 from cognizance.data.splits import Splits
 from cognizance.errors import CognizanceError
 from cognizance.kernel_head import MOST_POINTS, KernelHead, best_temperature
@@ -86,7 +87,7 @@ class ReviewedScore:
 
     def known_probability(self, familiarity: Vector) -> Vector:
         log_odds = self.slope * familiarity + self.intercept + self.shift
-        return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
+        return logistic(log_odds)
 
     def outputs(self, values: Matrix, base: Vector, batch: Batch) -> Outputs:
         familiarity = self.familiarity(values, base)

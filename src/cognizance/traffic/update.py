@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cognizance.arrays import Index, Mask
+from cognizance.calibration.intervals import clopper_pearson
 from cognizance.data import Dataset
 from cognizance.data.labels import (
     MISSING_MARKS,
@@ -107,7 +108,7 @@ def share_interval(marked: Mask, rows: Dataset, tail: float) -> tuple[float, flo
     See Korn and Graubard (1998), "Confidence Intervals for Proportions with Small Expected Number
     of Positive Counts Estimated from Survey Data".
     """
-    from scipy.special import betaincinv, ndtri, stdtrit
+    from scipy.special import ndtri, stdtrit
 
     assert rows.groups is not None
     alone = -1 - np.arange(len(rows))
@@ -119,9 +120,7 @@ def share_interval(marked: Mask, rows: Dataset, tail: float) -> tuple[float, flo
             variance = squares / len(rows) ** 2 * n_groups / (n_groups - 1)
             size = min(share * (1 - share) / variance, len(rows))
             size *= (ndtri(tail) / stdtrit(n_groups - 1, tail)) ** 2
-    count = share * size
-    low = betaincinv(count, size - count + 1, tail) if share > 0 else 0
-    high = betaincinv(count + 1, size - count, 1 - tail) if share < 1 else 1
+    low, high = clopper_pearson(share * size, size, tail)
     return float(low), float(high)
 
 
