@@ -64,7 +64,16 @@ def _count(truth: Index, guess: Index, accepted: Mask, n_classes: int) -> Index:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Metrics:
-    """A metric is `None` when the rows that it needs, known or unknown, are absent."""
+    """A metric is `None` when the rows that it needs, known or unknown, are absent.
+
+    A share of rows has an exact binomial interval, with its `count` and `total`. AUROC and OSCR
+    have DeLong's, and macro F1 the jackknife's. The two rates at 95% have a binomial interval that
+    is widened for the cut-off's own error. The AUPRs are average precisions, which differ slightly
+    from pytorch-ood's trapezoid rule.
+
+    With only a few rows of each class, macro F1 tends to be lower than on a larger test set, and
+    its interval does not allow for that.
+    """
 
     known_rows: int
     unknown_rows: int

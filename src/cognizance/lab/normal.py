@@ -19,10 +19,20 @@ def discretized_normal_logpmf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> 
     """log P(x <= X < x + 1) for X ~ N(mean, cov): the log pmf of X rounded down.
 
     `x` is N x D, or any shape that ends in D; the result has one value a point. The density is
-    integrated over each cell, so no digit is lost in the tails. The error is at most 1e-9 of
-    max(1, |value|) for any number of independent coordinates, and for up to about 8 correlated
-    ones unless the normal is much thinner than a cell. Beyond that it is 1e-8 to 1e-3, with a
-    warning if it may be more; see docs/lab.md.
+    integrated over each cell, so no digit is lost in the tails. As a share of max(1, |value|), the
+    error depends on how many coordinates the covariance links into one group:
+
+    - Independent coordinates, in any number, have a closed form: under 1e-9.
+    - Up to about 8 take Gauss rules, refined until they agree: under 1e-9.
+    - 9 to 12 take the same, with up to 2^25 nodes: under 1e-9 if the normal is a few cells wide,
+      and else about 1e-6.
+    - More take quasi-random sampling with fixed draws: about 1e-7 if the normal is a few cells
+      wide, and 1e-4 if it is one cell wide and strongly correlated.
+
+    A normal that is too thin for 2^25 nodes is sampled too, with an error of 1e-6 to 1e-3. Thin
+    means that a coordinate, given the others, varies by roughly under 0.001 of a cell in 2
+    dimensions, 0.01 in 3, 0.1 in 5, and 0.3 in 8. A `CognizanceWarning` says when the estimated
+    error of the log exceeds 1e-3.
     """
     normal = Normal(mean, cov)
     rows, shape = checks.points(x, len(normal.mean))

@@ -29,6 +29,27 @@ class EmpiricalRiskClassifier(PenaltyClassifier):
 
     With more than two decisions, each has a linear score and the largest wins.
 
+    Four methods look for the plane, and for a proof that it is the best:
+
+    - With two decisions and one or two columns, a sweep of all lines, with near ties settled in
+      exact fractions. It gives a proof, duplicate and collinear rows included.
+    - With two decisions and up to six columns, branch and bound over all hyperplanes. Rows on a
+      grid may leave a gap, which the next method tries to close.
+    - Up to about 40 columns, HiGHS finds the cheapest rows to give up so as to break every known
+      conflict, and each conflict is confirmed in integers.
+    - At any size, descent on a smoothed count, then exact line searches. On wide rows the bound
+      counts only equal rows with different labels.
+
+    With more than two decisions the bound still holds, but in general it can meet the risk only if
+    all wrong decisions on a row cost the same.
+
+    The bound is about the numbers as stored. Rows such as 0.1, 0.2, 0.3 that are collinear on paper
+    are not quite so in binary. The classifier never relies on so thin a margin, so a small gap may
+    remain. Multiply such columns up to integers to close it.
+
+    `time_limit` cannot cut short a few passes over the rows, or the compiling of the branch and
+    bound, which happens once for each installation.
+
     Args:
         penalties: W(y, d), classes by decisions. By default each error costs 1.
         other_decisions: Names of the further columns of `penalties`. By default, their numbers.

@@ -98,6 +98,11 @@ class _GaussianClassifier(PenaltyClassifier):
 class MaximumLikelihoodClassifier(_GaussianClassifier):
     """Fit each class the Gaussian under which its examples are likeliest.
 
+    A class with fewer rows than columns, or with rows on a plane, has no finite maximum of the
+    likelihood. So, with columns measured in their usual standard deviation within classes, a
+    direction whose variance is below 1e-12 (times the class's largest, if that is above 1) gets the
+    variance `floor`. `covariances_` includes it.
+
     Args:
         covariance: "unit", "diagonal", "shared" between classes, or "full".
         priors: p(y) in the order of `classes_`. By default, the classes' frequencies.

@@ -52,6 +52,23 @@ def capacity_term(vc_dimension: float, n_rows: int, eta: float, comparisons: int
 class StructuralRiskClassifier(PenaltyClassifier):
     """Of nested families of strategies, take the one with the least bound on the true risk.
 
+    The bound is the empirical risk plus `capacity_term`, whose numerator is also that of Eq. 7.46
+    in "The Elements of Statistical Learning". It holds for the strategy found, whether or not that
+    is its family's best. Three extensions only widen it:
+
+    - eta = 1 - `confidence` is divided among the levels.
+    - With other penalties than 0 and 1, the root is multiplied by their range, and eta is also
+      divided among the steps between their distinct values.
+    - With M > 2 decisions and T polynomial terms, h = (M - 1) T, and 2 l is multiplied by the
+      M (M - 1) / 2 comparisons between scores, by Sauer's lemma.
+
+    A degree with more than 64 terms is not fitted if it could not win even with no errors. Its risk
+    and bound are then NaN.
+
+    Your own families are fitted as they are, and only scored with `penalties`. With more than two
+    decisions, give the VC dimension of the sets of examples on which the family's penalty exceeds
+    a threshold.
+
     Args:
         families: Pairs of a classifier and its VC dimension, simplest first. By default,
             polynomials of degree 1 to `max_degree`, each fitted by `EmpiricalRiskClassifier`.

@@ -1,1 +1,1 @@
-"""Learning from unlabelled traffic: adaptation, the unknown share, the alarm and new classes."""
+"""Learning from traffic: reviews, adaptation, the alarm, and new and edited classes."""
