@@ -8,11 +8,13 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
 from cognizance import load
+from cognizance.encoders import pictures
 
 from ..encoders.conftest import queries, swatches, tiny_bert, tiny_vit  # noqa: F401
 
@@ -138,6 +140,31 @@ def test_a_folder_of_images(cli, tmp_path, tiny_vit, swatches):
     swatches(2)[0][0].save("photos/blue/missed.png")
     assert cli("evaluate", "m.cog", "photos", "--report", "report.html").status == 3
     assert "data:image/jpeg" in (tmp_path / "report.html").read_text()
+
+
+def test_inner_layers_are_ranked_and_the_winner_is_fitted(cli, tiny_vit, swatches, monkeypatch):
+    for at, (image, label) in enumerate(zip(*swatches(100), strict=True)):
+        folder = Path("train", label) if at < 70 else Path("test", label if at < 90 else "blue")
+        folder.mkdir(parents=True, exist_ok=True)
+        (image if at < 90 else Image.fromarray(np.roll(image, 2, 2))).save(folder / f"{at}.png")
+    fit = "fit", "train", "--encoder", tiny_vit, "-o", "m.cog"
+    assert "by position and name: 0 'embeddings', 1 " in cli(*fit, "--layer", "0,7").err
+    assert cli(*fit).status == 0
+    assert "fit with --layer all" in cli("evaluate", "m.cog", "test", "--compare").out
+
+    assert cli(*fit, "--layer", "all").status == 0
+    names, read = load("m.cog").describe()["layers"], []
+    assert ", ".join(names) in cli("inspect", "m.cog").out
+    monkeypatch.setattr(pictures, "picture", lambda one: read.append(one) or Image.open(one))
+    found = json.loads(cli("evaluate", "m.cog", "test", "--compare", "--json").out)["comparison"]
+    assert len(set(read)) == 30
+    assert len(read) < 35  # a row at the very cut-off is encoded again on its own
+    assert sorted(line["layers"] for line in found["layers"]) == [[], names[:1], names, names[1:]]
+    assert cli(*fit, "--layer", names[1]).status == 0
+    (line,) = (line for line in found["layers"] if line["layers"] == names[1:])
+    real = json.loads(cli("evaluate", "m.cog", "test", "--json").out)
+    assert line["served_known_rejected"] == real["known_rejected"]
+    assert line["auroc"] == real["auroc"]
 
 
 def test_texts_are_stored_only_on_request_and_go_with_their_class(cli, intents, queries):

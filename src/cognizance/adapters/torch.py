@@ -1,19 +1,23 @@
 """Embeddings, logits and the last linear layer of a PyTorch classifier, in one pass."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from cognizance.data.labels import as_array, cells
+from cognizance.data.layers import JoinedLayers, layer_choice
 from cognizance.encoders.extras import needing
 from cognizance.errors import CognizanceError, OptionError
 
 with needing("torch"):
     import torch
 
+from cognizance.encoders.inner_layers import InnerLayers
 from cognizance.encoders.last_layer import LastLayer, score_kind_of
 
 _LABEL_KEYS = ("labels", "label")
@@ -24,7 +28,8 @@ class Extracted(dict[str, Any]):
 
     Attributes:
         labels: The batches' labels, or `None`.
-        head: (weight, bias) of the last layer; `None` if a named layer does not give the logits.
+        head: (weight, bias) of the last layer; `None` if a named layer does not give the logits,
+            and with inner layers.
         layer: The name of the layer that the embeddings enter.
     """
 
@@ -38,6 +43,7 @@ def extract(
     batches: Any,
     *,
     layer: str | None = None,
+    layers: Any = None,
     split: Callable[[Any], tuple[Any, Any]] | None = None,
     sigmoid: bool = False,
 ) -> Extracted:
@@ -50,6 +56,10 @@ def extract(
 
     `layer` names the module whose input is the embedding, if no linear layer gives the logits.
     A multi-label Transformers model needs `sigmoid=True`, both here and in `Recognizer`.
+
+    `layers` joins inner layers to the embeddings: names of modules, positions among the model's
+    blocks, or "all" of those. Each is averaged over its places, or over the tokens that an
+    `attention_mask` keeps. The logits stay as they are. `evaluate(compare=True)` ranks the layers.
     """
     if not isinstance(model, torch.nn.Module):
         raise CognizanceError(f"model must be a torch.nn.Module; got {type(model).__name__}.")
@@ -73,22 +83,28 @@ def extract(
             f"Pass batches, such as DataLoader(dataset, 64); got {type(batches).__name__}."
         )
 
-    last, parts, labels = LastLayer(model, layer), [], []
+    last, labels = LastLayer(model, layer), []
+    parts: list[Any] = []
+    inner = InnerLayers(model, choice) if (choice := layer_choice(layers)) else None
     first = next(chain(model.parameters(), model.buffers()), torch.empty(0))
     with _evaluating(model), torch.no_grad():
         for batch in batches:
             inputs, given = (split or _split)(batch)
-            inputs = _moved(inputs, first)
-            if isinstance(inputs, Mapping):
-                parts.append(last.run(**inputs))
+            args, kwargs = _arguments(_moved(inputs, first))
+            forward = partial(last.run, *args, **kwargs)
+            if inner is None:
+                parts.append(forward())
             else:
-                parts.append(last.run(*inputs) if isinstance(inputs, tuple) else last.run(inputs))
+                names = inspect.signature(model.forward).parameters
+                parts.append(inner.run(forward, dict(zip(names, args, strict=False), **kwargs)))
             if given is not None:
                 labels += cells(given, "labels in a batch", len(parts[-1][0]))
         head = last.head
     if not parts or last.name is None:
         raise CognizanceError("There are no batches. Pass a loader with at least one row.")
     embeddings, logits = map(np.concatenate, zip(*parts, strict=True))
+    if inner is not None:
+        embeddings, head = JoinedLayers.of(embeddings, inner.widths), None
     result = Extracted(embeddings=embeddings, logits=logits)
     result.labels, result.head, result.layer = as_array(labels) if labels else None, head, last.name
     return result
@@ -106,6 +122,12 @@ def _split(batch: Any) -> tuple[Any, Any]:
             "split=, as in split=lambda batch: (batch[0], batch[1])."
         )
     return batch[0], batch[1] if len(batch) == 2 else None
+
+
+def _arguments(inputs: Any) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+    if isinstance(inputs, Mapping):
+        return (), inputs
+    return inputs if isinstance(inputs, tuple) else (inputs,), {}
 
 
 def _moved(inputs: Any, like: torch.Tensor) -> Any:

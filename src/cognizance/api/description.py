@@ -9,6 +9,7 @@ import numpy as np
 from cognizance.api.answers import describe_answers, describe_candidates
 from cognizance.calibration import LOWEST, percent
 from cognizance.data.labels import listing
+from cognizance.data.layers import names_of
 from cognizance.data.layout import Layout
 from cognizance.modelfile import FORMAT_VERSION
 from cognizance.recognizer.model import Calibrated, Fitted, Settings
@@ -37,6 +38,7 @@ def describe(model: Settings) -> dict[str, Any]:
         "classifier": networks.get("classifier"),
         "table_columns": networks.get("table_columns"),
         "noise_columns": networks.get("noise_columns", []),
+        "layers": names_of(layout.layers),
         "embedding_width": layout.embeddings and layout.embeddings.width,
         "logit_width": layout.logits and layout.logits.width,
         "logit_kind": layout.kind if layout.logits or layout.sigmoid else None,

@@ -72,6 +72,8 @@ class Recognizer:
             the model's own, if it has one.
         backend: What runs a text encoder: "onnx-int8", "onnx" (float32) or "torch"; by default the
             first that is installed and suits the model.
+        layers: Inner layers of the image model to judge by, beside the last: names, positions or
+            "all". `evaluate(compare=True)` then ranks them.
         store_texts: Keep the training texts, so that explanations can show the nearest ones.
             Whoever has the model file can then read them.
         table_columns: The columns of `table=` to use, as names or patterns such as "x*". By
@@ -109,12 +111,13 @@ class Recognizer:
         classifier: PathLike | None = None,
         prompt: str | None = None,
         backend: str | None = None,
+        layers: Any = None,
         store_texts: bool = False,
         table_columns: Any = None,
         ignore_columns: Any = None,
         category_columns: Any = None,
     ) -> None:
-        networks = Encoder.named(prompt, backend, encoder=encoder, classifier=classifier)
+        networks = Encoder.named(prompt, backend, layers, encoder=encoder, classifier=classifier)
         choice = ColumnChoice.of(table_columns, ignore_columns, category_columns)
         if networks and choice:
             raise CognizanceError("A table's columns need no encoder or classifier. Leave it out.")

@@ -26,7 +26,7 @@ def command(
         Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained report.")
     ] = None,
     compare: Annotated[
-        bool, typer.Option("--compare", help="Also rank every scorer that applies.")
+        bool, typer.Option("--compare", help="Also rank every scorer, and each --layer of fit.")
     ] = False,
     train: Annotated[
         Path | None,

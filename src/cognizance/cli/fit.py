@@ -97,6 +97,7 @@ def command(
             show_default="the first that suits",
         ),
     ] = None,
+    layer: options.Layers = None,
     store_texts: Annotated[
         bool,
         typer.Option(
@@ -139,6 +140,7 @@ def command(
     settings |= {"encoder": encoder, "classifier": classifier, "prompt": prompt, "backend": backend}
     if endpoint_model is not None:
         settings["encoder"] = Endpoint(encoder or "", endpoint_model)
+    settings["layers"] = options.layers_in(layer)
     settings["store_texts"] = store_texts
     settings |= {"table_columns": table_columns, "ignore_columns": ignore_columns}
     settings |= {"category_columns": category_columns}

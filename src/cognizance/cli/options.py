@@ -32,6 +32,17 @@ TableOutput = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Layers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--layer",
+        metavar="NAMES",
+        help="Inner layers of the image model to add to the last: names or positions with commas, "
+        "or all. evaluate --compare ranks them.",
+        show_default="the last alone",
+        rich_help_panel="Raw input",
+    ),
+]
 
 
 def network(text: str, usual: str) -> Any:
@@ -90,6 +101,12 @@ def share(text: str, option: str) -> float:
         return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
     except ValueError:
         raise CognizanceError(f"{option} takes a share, as in 0.05 or 5%; got {text!r}.") from None
+
+
+def layers_in(texts: list[str] | None) -> list[str | int]:
+    """The names and positions in every `--layer` that was given."""
+    parts = [part.strip() for text in texts or () for part in text.split(",")]
+    return [int(part) if part.removeprefix("-").isdecimal() else part for part in parts]
 
 
 def load_model(

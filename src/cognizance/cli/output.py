@@ -19,7 +19,7 @@ REFUSED = 2
 INVALID_ROWS = 3
 """Exit status of a command that finished, but met rows that it could not judge."""
 
-_FLAGS = {"groups": "--group-column"}
+_FLAGS = {"groups": "--group-column", "layers": "--layer"}
 """The flags that are not named after the argument in Python."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

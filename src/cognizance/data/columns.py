@@ -8,6 +8,7 @@ import numpy as np
 
 from cognizance.arrays import Matrix
 from cognizance.data.labels import Label, appearance, listing, text_of
+from cognizance.data.layers import Widths, names_of
 from cognizance.data.numbers import Numbers, natural_order, working_type
 from cognizance.errors import CognizanceError
 from cognizance.modelfile import stored
@@ -25,6 +26,8 @@ class Columns:
     single: bool = False
     shuffled: bool = False
     """Whether they first came in another order, which leaves that of a plain array in doubt."""
+    layers: Widths = ()
+    """The inner layers of a network that the columns hold."""
 
     @classmethod
     def of(cls, given: Numbers, argument: str, classes: Sequence[Label] = ()) -> "Columns":
@@ -35,11 +38,18 @@ class Columns:
             working_type(given.values) is np.float32,
             names not in (None, given.columns),
         )
-        return cls(width_of(given, argument), names, single, shuffled)
+        return cls(width_of(given, argument), names, single, shuffled, given.layers)
 
     def match(self, given: Numbers, argument: str, classes: Sequence[Label] = ()) -> Matrix:
         """`given` as a matrix with these columns, in this order."""
         values = given.values
+        if given.layers not in ((), self.layers) and (
+            self.layers or values.shape[-1] != self.width
+        ):
+            raise CognizanceError(
+                f"{argument} holds the layers {names_of(given.layers)}, but the recognizer was "
+                f"made with layers={names_of(self.layers)}. Extract those."
+            )
         if values.ndim == 1 and (self.width == 1 or len(values) in (0, self.width)):
             values = values.reshape(-1, self.width)
         if values.ndim != 2:
@@ -50,6 +60,8 @@ class Columns:
             raise CognizanceError(
                 f"{argument} must have {self.width} columns, as when the recognizer was made; "
                 f"got {values.shape[1]}."
+                + f" It was made with layers={names_of(self.layers)}."
+                * bool(self.layers)
             )
         if given.columns is None and self.shuffled:
             raise CognizanceError(

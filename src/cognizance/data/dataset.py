@@ -10,6 +10,7 @@ from cognizance.arrays import Array, Index, Mask, Matrix, Vector
 from cognizance.data.batch import Batch, Memo
 from cognizance.data.head import Head
 from cognizance.data.labels import UNKNOWN, Label, turns_in_class
+from cognizance.data.layers import Widths
 from cognizance.data.memory_maps import copy_rows
 from cognizance.data.numbers import is_negligible, working_type
 from cognizance.data.score_kinds import INVALID, SIGMOID_KINDS, ScoreKind, as_logits
@@ -63,6 +64,7 @@ class Dataset(Memo):
         problems: The rows that are already known to be invalid.
         unknown_examples: Beside known training rows, the embeddings of rows marked unknown.
         raw: The texts, images or table, which are never saved.
+        layers: The inner layers in the embeddings, as an encoder gives them.
     """
 
     arrays: dict[str, Array]
@@ -79,6 +81,7 @@ class Dataset(Memo):
     problems: Problems = field(default_factory=dict)
     unknown_examples: Matrix | None = None
     raw: RawInput | None = None
+    layers: Widths = ()
 
     def __len__(self) -> int:
         return len(next(iter(self.arrays.values())))

@@ -13,6 +13,7 @@ from cognizance.data.columns import Columns, named_after, width_of
 from cognizance.data.dataset import Dataset
 from cognizance.data.head import Head
 from cognizance.data.labels import Label, as_array, cells, classes_of, positions_of
+from cognizance.data.layers import Widths
 from cognizance.data.numbers import Numbers
 from cognizance.data.score_kinds import SIGMOID_KINDS, ScoreKind, kind_of, settled_kind
 from cognizance.errors import CognizanceError, CognizanceWarning
@@ -91,6 +92,11 @@ class Layout:
     def sigmoid(self) -> bool:
         """Whether the classifier has one sigmoid for each class."""
         return self.kind in SIGMOID_KINDS.values()
+
+    @property
+    def layers(self) -> Widths:
+        """The inner layers that the embeddings hold beside the last."""
+        return self.embeddings.layers if self.embeddings else ()
 
     @lazy
     def class_array(self) -> Array:

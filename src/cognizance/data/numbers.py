@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cognizance.arrays import Array, Mask, Vector
+from cognizance.data.layers import JoinedLayers, Widths
 from cognizance.errors import CognizanceError
 
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})")
@@ -17,6 +18,7 @@ class Numbers(NamedTuple):
 
     values: Array
     columns: tuple[str, ...] | None = None
+    layers: Widths = ()
 
 
 def numbers(value: Any, argument: str) -> Numbers:
@@ -24,6 +26,8 @@ def numbers(value: Any, argument: str) -> Numbers:
         return Numbers(value)
     if isinstance(value, Numbers):
         return value
+    if isinstance(value, JoinedLayers):
+        return Numbers(np.asarray(value), layers=value.layers)
     if hasattr(value, "toarray"):
         raise CognizanceError(
             f"{argument} is a sparse matrix. Pass it dense, or use OpenSetClassifier, "

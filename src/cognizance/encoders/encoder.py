@@ -11,6 +11,7 @@ import numpy as np
 from cognizance.arrays import Array, Mask, Matrix
 from cognizance.data import Dataset
 from cognizance.data.dataset import RawInput
+from cognizance.data.layers import layer_choice
 from cognizance.encoders.endpoint import URL_VARIABLE, Endpoint, is_url
 from cognizance.encoders.hub import BACKENDS, open_network
 from cognizance.encoders.network import LEAST_ROUNDING, SAME, Network, distance
@@ -35,7 +36,7 @@ class NetworkRecord:
     `rounding` is the share of that by which a batch differed from single rows. `prompt` goes in
     front of every text; it is the user's, or else the model's own. `backend` is what runs the
     model, and `None` until first use if the user left that open. `tolerance` is how far other
-    hardware may move the probe.
+    hardware may move the probe. `layers` is the user's choice of inner layers.
 
     For the user's own encoder, `name` is that of the function or of the endpoint's model, and
     `own` is the thing itself, which no model file holds. `address` only reminds the user.
@@ -50,6 +51,7 @@ class NetworkRecord:
     backend: str | None = "torch"
     tolerance: float = SAME
     address: str | None = None
+    layers: tuple[str | int, ...] = ()
     own: Callable[[list[Any]], Any] | None = field(default=None, metadata={"stored": False})
 
     @classmethod
@@ -96,6 +98,7 @@ class NetworkRecord:
             network = open_own(self._passed_again(), self.name, kind)
         else:
             network = open_network(kind, role, self.name, self.revision, self.backend)
+        network = network.with_layers(self.layers) if self.layers else network
         return network if self.prompt is None else network.prompted(self.prompt)
 
     def _passed_again(self) -> Callable[[list[Any]], Any]:
@@ -164,7 +167,9 @@ class Encoder:
     kind: Kind | None = None
 
     @classmethod
-    def named(cls, prompt: Any = None, backend: Any = None, **names: Any) -> Self | None:
+    def named(
+        cls, prompt: Any = None, backend: Any = None, layers: Any = None, **names: Any
+    ) -> Self | None:
         sources = {
             role: NetworkRecord.named(name, role)
             for role, name in names.items()
@@ -186,6 +191,9 @@ class Encoder:
             if option == "backend" and encoder.own is not None:
                 raise CognizanceError("Your own encoder needs no backend. Leave it out.")
             sources["encoder"] = replace(encoder, **{option: value})
+        if layers := layer_choice(layers):
+            role = "classifier" if sources.keys() == {"classifier"} else "encoder"
+            sources[role] = replace(sources.get(role, _DEFAULT), layers=layers)
         return cls(sources) if sources else None
 
     def moved(self, **names: Any) -> Self:
@@ -215,6 +223,7 @@ class Encoder:
             last = replace(
                 last.with_arrays(embeddings=first.embeddings),
                 head=None,
+                layers=first.layers,
                 always_unknown=~(first.scored & last.scored),
                 truncated=_either(first.truncated, last.truncated),
                 problems=first.problems | last.problems,
@@ -254,6 +263,7 @@ class Encoder:
                 and ours.prompt in (None, theirs.prompt)
                 and ours.backend in (None, theirs.backend)
                 and ours.own == theirs.own
+                and ours.layers in ((), theirs.layers)
             )
 
         if other is not self and (

@@ -14,9 +14,10 @@ from cognizance.arrays import Mask, Matrix, Vector
 from cognizance.data import Dataset
 from cognizance.data.dataset import Problems
 from cognizance.data.head import read_head
+from cognizance.data.layers import Widths
 from cognizance.data.score_kinds import ScoreKind
 from cognizance.encoders.turns import TURN
-from cognizance.errors import EncoderUnavailable
+from cognizance.errors import EncoderUnavailable, OptionError
 
 SAME = 1e-3
 """Other hardware moves a float32 probe by about 1e-6 of its length; a little training, by more."""
@@ -55,6 +56,7 @@ class Network(ABC):
     classes: tuple[str, ...] | None = None
     score_kind: ScoreKind = "raw"
     truncates = False
+    layers: Widths = ()
     turn: AbstractContextManager[Any] = TURN
     _widths: list[int]
     _takes_batches = True
@@ -81,6 +83,14 @@ class Network(ABC):
         twin = copy.copy(self)
         twin.prompt = prompt
         return twin
+
+    def with_layers(self, choice: Sequence[str | int]) -> Self:
+        """The same model, with these inner layers joined to its embeddings."""
+        raise OptionError(
+            "Only a Hugging Face model of images gives its inner layers here.",
+            "Leave out {layers}, or run a PyTorch model through cognizance.adapters.torch.extract.",
+            layers=None,
+        )
 
     def try_out(self) -> None:
         """Run the probes, once, and refuse a model that gives no steady numbers for them."""
@@ -109,7 +119,7 @@ class Network(ABC):
             self._fill(outputs, rows, inputs, flags.problems)
         # What a network makes of a text that it cannot read must not look familiar.
         outputs[0][flags.unreadable] = 0
-        layer = self.head
+        layer = None if self.layers else self.head
         return Dataset(
             dict(zip(("embeddings", "logits"), outputs, strict=False)),
             head=read_head(layer, self._widths[0]) if layer else None,
@@ -118,6 +128,7 @@ class Network(ABC):
             always_unknown=flags.unreadable,
             truncated=flags.truncated if self.truncates else None,
             problems=flags.problems,
+            layers=self.layers,
         )
 
     def _fill(

@@ -1,7 +1,9 @@
 """Images through a Transformers backbone or classifier."""
 
+import copy
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from PIL import Image
@@ -13,6 +15,7 @@ from transformers import (
 )
 
 from cognizance.arrays import Matrix
+from cognizance.encoders.inner_layers import InnerLayers
 from cognizance.encoders.network import Batches, Network, RowFlags
 from cognizance.encoders.pictures import picture_batches, probe_pictures
 from cognizance.encoders.torch_models import (
@@ -22,6 +25,7 @@ from cognizance.encoders.torch_models import (
     pretrained,
     require_trained,
 )
+from cognizance.errors import CognizanceError
 
 _IMAGES_IN_BATCH = 8
 _IMAGES_ON_ACCELERATOR = 64
@@ -61,6 +65,9 @@ The one for ViT-MAE is ViT's, into which its documentation says to load the weig
 
 class _ImageNetwork(Network):
     model: Any
+    _tower: Any
+    """The part of `model` that reads images."""
+    _inner: InnerLayers | None = None
 
     def __init__(self, folder: str) -> None:
         # The torchvision backend resizes differently, and would be chosen wherever it is installed.
@@ -79,6 +86,26 @@ class _ImageNetwork(Network):
     def batches(self, items: Sequence[Any], flags: RowFlags) -> Batches:
         size = _IMAGES_IN_BATCH if self.model.device.type == "cpu" else _IMAGES_ON_ACCELERATOR
         return picture_batches(items, flags.problems, size, self._processed)
+
+    def with_layers(self, choice: Sequence[str | int]) -> Self:
+        twin = copy.copy(self)
+        twin._inner = InnerLayers(self._tower, choice)
+        try:
+            twin.try_out()
+        except ValueError as error:
+            raise CognizanceError(f"Cannot use the layers {list(choice)}: {error}") from error
+        twin.layers = twin._inner.widths
+        return twin
+
+    def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
+        batch = _joined(inputs)
+        if self._inner is None:
+            return self._outputs(batch)
+        return self._inner.run(lambda: self._outputs(batch), batch)
+
+    @abstractmethod
+    def _outputs(self, batch: BatchFeature) -> Sequence[Matrix]:
+        """What `forward` gives without inner layers."""
 
 
 def _joined(inputs: list[Any]) -> BatchFeature:
@@ -100,11 +127,10 @@ class ImageEncoder(_ImageNetwork):
             self._tower.config.mask_ratio = 0.0
         require_trained(self, self.model, missing)
 
-    def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
-        batch = _joined(inputs)
+    def _outputs(self, batch: BatchFeature) -> Sequence[Matrix]:
         if self._architecture == "vit_mae":  # it would shuffle the patches by random noise
             patches = self._tower.embeddings.patch_embeddings.num_patches
-            batch["noise"] = torch.arange(float(patches)).expand(len(inputs), -1)
+            batch["noise"] = torch.arange(float(patches)).expand(len(batch.pixel_values), -1)
         with full_precision(self.model.device):
             output = self._tower(**batch.to(self.model.device))
             return [self._pooled(output).flatten(1).cpu().numpy()]
@@ -129,6 +155,7 @@ class ImageClassifier(_ImageNetwork, Classifier):
     def __init__(self, folder: str) -> None:
         super().__init__(folder)
         self.load(AutoModelForImageClassification, folder)
+        self._tower = self.model
 
-    def forward(self, inputs: list[Any]) -> Sequence[Matrix]:
-        return self.classify(_joined(inputs))
+    def _outputs(self, batch: BatchFeature) -> Sequence[Matrix]:
+        return self.classify(batch)

@@ -108,7 +108,7 @@ class Assessment(Metrics):
             if trained:
                 raise CognizanceError(comparison.TRAINED_ON)
             test = rows if len(valid) == len(rows) else rows.take(valid)
-            trial = comparison.Trial(model, test, known, outcomes.familiarity, outcomes.accepted)
+            trial = comparison.Trial(model, test, outcomes)
             training = None if train is None else comparison.training_of(model, train, test)
             compared = comparison.compare(trial, training, calibrated)
         elif compare or train is not None:

@@ -1,4 +1,4 @@
-"""Every scorer on the same test rows. No test row is fitted on."""
+"""Every scorer, and each inner layer, on the same test rows. No test row is fitted on."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,18 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cognizance.arrays import Mask, Vector
+from cognizance.arrays import Index, Mask, Vector
 from cognizance.calibration import Calibration
 from cognizance.data import Dataset
 from cognizance.data.copies import Fingerprints
 from cognizance.data.labels import UNKNOWN
+from cognizance.data.layers import names_of
 from cognizance.errors import CognizanceError
 from cognizance.evaluation import ranking, reuse
 from cognizance.evaluation.estimates import Estimate, share
+from cognizance.evaluation.layers import narrowed, refitted
+from cognizance.evaluation.metrics import Outcomes
 from cognizance.head_training import train_head
 from cognizance.kernel_head import KernelHead
 from cognizance.recognizer.calibrate import tuned
-from cognizance.recognizer.decide import scores
+from cognizance.recognizer.decide import results_of, scores
 from cognizance.recognizer.model import Calibrated
 from cognizance.scorers import SCORERS, Scorer, SoftMin
 from cognizance.scorers.combining import learns
@@ -29,6 +32,7 @@ TRAINED_ON = (
     "Test rows are among the training rows, which would flatter the scorers that learn. "
     "Compare on test rows that were held out."
 )
+_TUNED_ON_TEST = "It learns from calibration rows, which are among the tested."
 
 
 class Candidate(NamedTuple):
@@ -37,6 +41,8 @@ class Candidate(NamedTuple):
     `unknowns_missed` is taken where exactly the limit of the known test rows is rejected, which
     puts all scorers on one footing. The `served_` rates use a cut-off from the calibration rows,
     and are `None` for a part of a scorer, and for rivals of a cross-validated recognizer.
+    `layers` are the inner layers that it reads beside the last. They can change a trained head, so
+    each choice of them has its `closed_set_accuracy`, as has the line in use.
     """
 
     scorer: str
@@ -46,6 +52,8 @@ class Candidate(NamedTuple):
     auroc: Estimate
     served_known_rejected: Estimate | None = None
     served_unknowns_missed: Estimate | None = None
+    layers: tuple[str, ...] = ()
+    closed_set_accuracy: Estimate | None = None
 
 
 class Comparison(NamedTuple):
@@ -55,17 +63,25 @@ class Comparison(NamedTuple):
     ranking: list[Candidate]
     refused: dict[str, str]
     note: str | None
+    layers: tuple[Candidate, ...] = ()
+    """The lines of `ranking` that differ only in their inner layers, best first."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The test rows, which of them are known, and how the recognizer judged them."""
+    """The test rows, their classes, and how the recognizer judged them."""
 
     model: Calibrated
     rows: Dataset
-    known: Mask
-    familiarity: Vector
-    accepted: Mask
+    outcomes: Outcomes
+
+    @property
+    def known(self) -> Mask:
+        return np.asarray(self.outcomes.truth != UNKNOWN)
+
+    def accuracy(self, guess: Index) -> Estimate:
+        """The share of known rows whose class is guessed right."""
+        return share(np.count_nonzero(guess == self.outcomes.truth), int(self.known.sum()))
 
     def candidate(
         self, name: str, fitted_on: str | None, values: Vector, accepted: Mask | None = None
@@ -73,13 +89,14 @@ class Trial:
         known, unknown = np.sort(values[self.known]), np.sort(values[~self.known])
         missed = ranking.missed_at(known, unknown, self.model.calibration.promise.false_rejection)
         auroc = ranking.areas(known, unknown, known[:0]).auroc
-        served = []
+        served: list[Estimate | None] = [None, None]
         if accepted is not None:
             served = [
                 share(np.count_nonzero(self.known & ~accepted), len(known)),
                 share(np.count_nonzero(~self.known & accepted), len(unknown)),
             ]
-        return Candidate(name, False, fitted_on, missed, auroc, *served)
+        layers = tuple(names_of(self.model.layout.layers))
+        return Candidate(name, False, fitted_on, missed, auroc, served[0], served[1], layers)
 
 
 def compare(trial: Trial, training: Dataset | None, calibration_reused: bool) -> Comparison:
@@ -95,7 +112,15 @@ def compare(trial: Trial, training: Dataset | None, calibration_reused: bool) ->
                 "them against each other, or pass the training rows (--train, or train= in Python)."
             )
     ranked, refused = list(_in_use(trial)), {}
-    own = trial, training
+    own, layers = (trial, training), []
+    if model.layout.layers and training is not None:
+        try:
+            layers = list(_by_layer(trial, training, source, calibration_reused))
+        except CognizanceError as error:
+            refused["inner layers"] = str(error)
+        ranked += layers
+        if layers and layers[-1].layers != ranked[0].layers:
+            layers.append(ranked[0])
     if isinstance(model.head, KernelHead) and training is not None:
         # Had the user chosen a named scorer, the head would have been a linear one.
         head = train_head(training)
@@ -109,14 +134,12 @@ def compare(trial: Trial, training: Dataset | None, calibration_reused: bool) ->
         trial, training = own if name == "auto" else named
         scorer = built(recipe(), trial.rows if training is None else training)
         # Fitted on the same sample as its rivals, the scorer in use is their yardstick.
-        if model.recipe == recipe() and not (learns(scorer) and source == SAMPLE):
+        if model.recipe == recipe() and (layers or not (learns(scorer) and source == SAMPLE)):
             continue
         try:
             require(scorer, trial.rows)
             if calibration_reused and isinstance(scorer, Tuned):
-                raise CognizanceError(
-                    "It learns from calibration rows, which are among the tested."
-                )
+                raise CognizanceError(_TUNED_ON_TEST)
             if learns(scorer):
                 if training is None:
                     raise CognizanceError("It learns from training rows, and there are none.")
@@ -124,15 +147,41 @@ def compare(trial: Trial, training: Dataset | None, calibration_reused: bool) ->
             ranked.append(_rival(trial, scorer, source if learns(scorer) else None))
         except CognizanceError as error:
             refused[name] = str(error)
-    ranked.sort(key=lambda one: (one.unknowns_missed, -one.auroc))
-    return Comparison(model.calibration.promise.false_rejection, ranked, refused, note)
+    limit = model.calibration.promise.false_rejection
+    return Comparison(limit, _best_first(ranked), refused, note, tuple(_best_first(layers)))
+
+
+def _best_first(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda one: (one.unknowns_missed, -one.auroc))
+
+
+def _by_layer(
+    trial: Trial, training: Dataset, source: str, calibration_reused: bool
+) -> Iterator[Candidate]:
+    """The scorer in use on the last layer alone, and with each inner layer beside it."""
+    model, names = trial.model, names_of(trial.model.layout.layers)
+    if calibration_reused:
+        raise CognizanceError(_TUNED_ON_TEST)
+    if model.renaming or model.classes != model.head_classes:
+        raise CognizanceError("The classes were edited. Compare the model from before that.")
+    choices = [[], *([name] for name in names if len(names) > 1)]
+    if source == SAMPLE or model.stages:  # the line in use has learnt from more than its rivals
+        choices.append(names)
+    for kept in choices:
+        other = refitted(model, training, kept)
+        results = results_of(other, narrowed(model, trial.rows, kept).with_head(other.head))[0]
+        found = trial.candidate(
+            scorer_name(other.scorer), source, results.familiarity, results.known
+        )
+        yield found._replace(layers=tuple(kept), closed_set_accuracy=trial.accuracy(results.label))
 
 
 def _in_use(trial: Trial) -> Iterator[Candidate]:
     model, scorer = trial.model, trial.model.scorer
     name, source = scorer_name(scorer), TRAINING if learns(scorer) else None
     whole = " + ".join([name, *(stage.name for stage in model.stages)])
-    yield trial.candidate(whole, source, trial.familiarity, trial.accepted)._replace(in_use=True)
+    found = trial.candidate(whole, source, trial.outcomes.familiarity, trial.outcomes.accepted)
+    yield found._replace(in_use=True, closed_set_accuracy=trial.accuracy(trial.outcomes.guess))
     if model.stages:
         yield trial.candidate(name, source, _scores(model, scorer, trial.rows))
     for part, inner in scorer.parts.items() if isinstance(scorer, SoftMin) else ():

@@ -213,6 +213,8 @@ def _first_use(settings: M, data: Mapping[str, Any]) -> tuple[M, dict[str, Any]]
         raise CognizanceError(
             "This recognizer has an encoder, so it learns from texts=, images= or table=. "
             "For numbers of your own, make it without one."
+            + " Pass layers= to extract."
+            * any(s.layers for s in settings.encoder.sources.values())
         )
     if rows is not None and rows.sigmoid:
         settings = replace(settings, sigmoid=True)
@@ -234,7 +236,10 @@ def _raw(data: Mapping[str, Any]) -> Dataset | None:
 def _arrays(data: Mapping[str, Any]) -> dict[str, Numbers]:
     if (raw := _raw(data)) is not None:
         renamed = {"logits": "probabilities"} if raw.kind == "probabilities" else {}
-        return {renamed.get(name, name): Numbers(values) for name, values in raw.arrays.items()}
+        return {
+            renamed.get(name, name): Numbers(values, layers=raw.layers * (name == "embeddings"))
+            for name, values in raw.arrays.items()
+        }
     return {name: numbers(data[name], name) for name in data if name != "always_unknown"}
 
 

@@ -121,7 +121,7 @@ class LeastRiskRule:
                     f"got {listing(list(given))}."
                 )
             given = [given[name] for name in COSTS]
-        values, columns = numbers(given, "penalties")
+        values, columns, _ = numbers(given, "penalties")
         if values.shape == (3,):
             if not np.all((values >= 0) & (values < np.inf)):
                 raise CognizanceError(f"Each cost must be finite and not negative; got {values}.")

@@ -47,7 +47,8 @@ def evaluate(
         recognizer: The recognizer to judge.
         labels: Each row's class. `None`, or any label that is no class, marks an unknown row.
         ids: Name the rows among the worst mistakes.
-        compare: Also rank every scorer that applies. The recognizer is not changed.
+        compare: Also rank every scorer that applies, and each of the recognizer's inner `layers`.
+            The recognizer is not changed.
         train: Compare with scorers fitted on these rows, as in `{"embeddings": x, "labels": y}`,
             instead of on the sample of training rows that the model holds.
         keep_invalid: Leave out and count invalid rows (with NaN, say), instead of refusing.

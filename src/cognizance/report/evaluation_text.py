@@ -1,5 +1,6 @@
 """An evaluation in words: the names that the page and the terminal share, and the summary."""
 
+import shlex
 import textwrap
 from collections.abc import Iterator
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from cognizance.calibration import percent
 from cognizance.evaluation.assessment import Assessment
-from cognizance.evaluation.comparison import Comparison
+from cognizance.evaluation.comparison import Candidate, Comparison
 from cognizance.evaluation.estimates import Estimate, bounds
 from cognizance.evaluation.metrics import ClassMetrics, Counts, per_class
 from cognizance.scorers.protocol import scorer_name
@@ -94,7 +95,43 @@ def summary(result: Assessment) -> str:
         paragraphs.append(_table(["Classes rejected most", "", "", ""], rows))
     if result.comparison:
         paragraphs += _compared(result.comparison)
+        paragraphs += map(_wrapped, layer_advice(result))
     return "\n\n".join([*paragraphs, *map(_wrapped, result.notes)])
+
+
+def title(one: Candidate, comparison: Comparison) -> str:
+    """The scorer's name, and its inner layers where they are not those in use."""
+    if one.layers == next(other.layers for other in comparison.ranking if other.in_use):
+        return one.scorer
+    return f"{one.scorer}, layer {one.layers[0]}" if one.layers else f"{one.scorer}, last layer"
+
+
+def layer_advice(result: Assessment) -> Iterator[str]:
+    """Which choice of inner layers won, and how to use it; or else how to compare some."""
+    assert result.comparison is not None
+    encoder, lines = result.model.encoder, result.comparison.layers
+    if not lines:
+        networks = encoder.sources.values() if encoder and encoder.kind == "images" else ()
+        if networks and all(one.backend == "torch" and not one.layers for one in networks):
+            yield "To rank inner layers too, fit with --layer all (layers='all' in Python)."
+        return
+    best, last = lines[0], next(one for one in lines if not one.layers)
+    if best is last:
+        option = "--layer (layers= in Python)" if encoder else "layers= in extract"
+        yield f"No inner layer beats the last layer alone. Fit again without {option}."
+        return
+    how = f"layers={list(best.layers)} in extract"
+    if encoder:
+        how = f"--layer {shlex.quote(','.join(best.layers))} (layers= in Python)"
+    which = best.layers[0] if len(best.layers) == 1 else f"all {len(best.layers)} together"
+    sentences = [
+        f"The best choice of inner layers is {which}. It misses {best.unknowns_missed:.1%} of the "
+        f"unknowns and gets {best.closed_set_accuracy:.1%} of the classes right; the last layer "
+        f"alone, {last.unknowns_missed:.1%} and {last.closed_set_accuracy:.1%}.",
+        "That gap may be chance." * (best.unknowns_missed.high >= last.unknowns_missed.low),
+        "It is in use." if best.in_use else f"To use it, fit again with {how}.",
+    ]
+    yield " ".join(filter(None, sentences))
 
 
 def _compared(comparison: Comparison) -> Iterator[str]:
@@ -104,7 +141,7 @@ def _compared(comparison: Comparison) -> Iterator[str]:
         ["", "Missed", "95% interval", "AUROC", "Fitted on"],
         [
             [
-                one.scorer + " (in use)" * one.in_use,
+                title(one, comparison) + " (in use)" * one.in_use,
                 figure(one.unknowns_missed),
                 span(one.unknowns_missed),
                 figure(one.auroc, ".3f"),
