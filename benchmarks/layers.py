@@ -170,7 +170,7 @@ def main():
         "Inner layers",
         f"Unknowns missed at 5%, over {DRAWS} draws of six Fashion-MNIST classes. The CNN is "
         f"trained here; the backbones see {PIXELS} pixels. `compare` picks on half of the test "
-        "rows; figures come from the other half.",
+        "rows; figures come from the other half, where a tie wins.",
         table(
             ["Model, unknowns", "Last", "Adding early/middle/late/all", "Picked", "Pick wins"],
             lines,
