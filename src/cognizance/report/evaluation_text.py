@@ -115,6 +115,7 @@ def layer_advice(result: Assessment) -> Iterator[str]:
         if networks and all(one.backend == "torch" and not one.layers for one in networks):
             yield "To rank inner layers too, fit with --layer all (layers='all' in Python)."
         return
+    yield "A line that names a layer adds it to the last. Other scorers read all the layers in use."
     best, last = lines[0], next(one for one in lines if not one.layers)
     if best is last:
         option = "--layer (layers= in Python)" if encoder else "layers= in extract"
