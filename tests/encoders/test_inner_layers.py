@@ -63,6 +63,8 @@ def test_all_of_an_mlp_are_its_earlier_activations():
     model = nn.Sequential(nn.Linear(2, 5), nn.ReLU(), nn.Linear(5, 4), nn.ReLU(), nn.Linear(4, 3))
     x = torch.randn(9, 2)
     assert_holds(extract(model, x, layers="all")["embeddings"], model[:2](x), model[:4](x))
+    with pytest.raises(CognizanceError, match="name some of its modules: '2', '3', '4'"):
+        extract(model[2:], model[:2](x), layers="all")
 
 
 @pytest.mark.parametrize("as_arguments", [False, True])

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from cognizance.arrays import Matrix
+from cognizance.data.labels import listing
 from cognizance.data.layers import Widths, join
 from cognizance.errors import CognizanceError
 
 _CONVOLUTIONS = nn.Conv1d, nn.Conv2d, nn.Conv3d
+_MOST_LISTED = 20
 
 
 class _Output(NamedTuple):
@@ -87,7 +89,11 @@ class InnerLayers:
                 cause = f"The model has no inner layer {one!r}."
                 if one in self._modules:
                     cause = f"The layer {one!r} did not run, or gave no row for each input."
-                valid = ", ".join(f"{at} {name!r}" for at, name in enumerate(blocks)) or "none"
+                if not (valid := ", ".join(f"{at} {name!r}" for at, name in enumerate(blocks))):
+                    raise CognizanceError(
+                        f"{cause} It has no block before the last, so name some of its modules: "
+                        f"{listing(list(self._modules)[1:], _MOST_LISTED)}."
+                    )
                 raise CognizanceError(
                     f"{cause} Its inner layers, by position and name: {valid}. Give some of "
                     "those, 'all', or the name of another of its modules."
