@@ -124,7 +124,7 @@ def layer_advice(result: Assessment) -> Iterator[str]:
     how = f"layers={list(best.layers)} in extract"
     if encoder:
         how = f"--layer {shlex.quote(','.join(best.layers))} (layers= in Python)"
-    which = best.layers[0] if len(best.layers) == 1 else f"all {len(best.layers)} together"
+    which = repr(best.layers[0]) if len(best.layers) == 1 else f"all {len(best.layers)} together"
     sentences = [
         f"The best choice of inner layers is {which}. It misses {best.unknowns_missed:.1%} of the "
         f"unknowns and gets {best.closed_set_accuracy:.1%} of the classes right; the last layer "
