@@ -12,7 +12,8 @@ Needs PyTorch, sentence-transformers and soundfile. Unpack these into SOURCES:
 - the output of `apt-cache dumpavail` on Debian 12, as debian-packages.txt. It changes with each
   update of Debian, and that set's draw changes with it.
 
-A set is written only if it passes `admitted`, which looks at no detector.
+A set is written only if it passes `admitted`, which looks at no detector. Those of Debian,
+TuxPaint and JapaneseVowels do not.
 """
 
 import io
@@ -184,6 +185,7 @@ SETS = {
     "TREC_e5-small": (trec, e5, 12, Each(40), 600),
     "Reuters_MiniLM-L12": (reuters, minilm_l12, 10, Each(20), 600),
     "Debian_MiniLM-L6": (debian, minilm_l6, 16, Each(250), 800),
+    "Debian_MiniLM-L12": (debian, minilm_l12, 10, Each(340), 800),
     "WordNet_mpnet-base": (wordnet, mpnet, 10, Each(20), 300),
     "ICD-10_e5-small": (icd10, e5, 10, 1500, 600),
     "ORL_DINOv2": (faces, dinov2(PICTURE, SIDE), 30, Each(3), 200),
