@@ -28,8 +28,8 @@ PEER_SETTINGS = {
 FEW_ROWS = 50
 CREDITS = (
     "The data keep their makers' terms, given here as their packages state them: MultiWOZ "
-    "(Budzianowski et al.) and CrossWOZ (Zhu et al.), with acts from ConvLab, Apache; ICD-10 (WHO), "
-    "in a CC0 package; KLettres (KDE), GPL; NPS Chat (Forsyth and Martell), non-commercial; "
+    "(Budzianowski et al.) and CrossWOZ (Zhu et al.), with acts from ConvLab, Apache; ICD-10 "
+    "(WHO), in a CC0 package; KLettres (KDE), GPL; NPS Chat (Forsyth and Martell), non-commercial; "
     "Openclipart, public domain; Reuters-21578, Distribution 1.0 (UCI KDD Archive), research only; "
     "WordNet (Princeton), its own licence. None is stated for MNIST (LeCun et al.), ORL (AT&T "
     "Laboratories Cambridge), PenDigits (Alpaydin and Alimoglu) or TREC (Li and Roth)."
@@ -181,7 +181,8 @@ def main():
         "`benchmarks.held_out_sets` names the packages to unpack, drops exact copies, and draws "
         "known classes; the others are unknown. Encoders are frozen, under a logistic head; an MLP "
         "is trained for the task. Sets with accuracy under 0.7, or under 150 known or unknown test "
-        "rows (100 for faces), are left out. `benchmarks.further_sets` makes development sets, and "
+        "rows (100 for faces), are left out. `benchmarks.further_sets` makes 25 development sets "
+        "from [the other six](README.md), mlbench and scikit-learn's digits. "
         "`benchmarks.detection_peer` runs the peer.",
         CREDITS,
         packages=("scikit-learn",),

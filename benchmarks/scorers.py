@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from pytorch_ood import detector as ood
 
+from benchmarks.detection_peer import linear_layer
 from benchmarks.harness import duration, open_set, options, seconds, synthetic, table, write_page
 from cognizance import CognizanceError, Recognizer
 from cognizance.scorers import SCORERS, Needs
@@ -31,9 +32,8 @@ def rested(call, **limits):
 def peer(name, data):
     """pytorch-ood's detector at this scorer's settings: its fit, and its call on a tensor."""
     rows, labels = map(torch.from_numpy, data["train"])
-    weight, bias = map(torch.from_numpy, data["head"])
-    layer = torch.nn.Linear(*weight.T.shape).requires_grad_(False)
-    layer.weight[:], layer.bias[:] = weight, bias
+    layer = linear_layer(data["head"])
+    weight, bias = layer.weight, layer.bias
     detector = {
         "cognizance": lambda: ood.EnergyBased(None),
         "max_softmax": lambda: ood.MaxSoftmax(None),
