@@ -42,3 +42,16 @@ def test_ordinary_rows_of_few_columns_are_seldom_taken_for_copies(width):
     y = np.arange(300) % 3
     rows = np.random.default_rng(0).normal(size=(300, width)) + 4 * y[:, None]
     assert len(np.unique(blocks(rows, y))) > 290
+
+
+@pytest.mark.parametrize(
+    ("spread", "times", "n_blocks"),
+    [(0.3, 1, 12), (0.01, 1, 1), (0.2, 12, 1)],
+    ids=["a tight class", "one row's copies", "augmented as all rows are"],
+)
+def test_a_whole_class_is_one_block_only_if_it_looks_like_copies(spread, times, n_blocks):
+    random = np.random.default_rng(0)
+    origin = np.repeat(np.arange(41), [12, *[times] * 40])
+    rows = random.normal(size=(41, 30))[origin] + spread * random.normal(size=(len(origin), 30))
+    found = blocks(rows, np.where(origin == 0, 2, origin % 2))
+    assert (len(set(found[:12])), len(set(found[12:]))) == (n_blocks, 40)

@@ -21,6 +21,10 @@ _ROUNDING = 1e-3
 """Rows within this share of the usual distance are copies, whatever the others are like."""
 _CHAIN = 3.0
 """A block this many radii across is a chain of ordinary rows in a dense place."""
+_TIGHTEST_CLASS = 1 / 8
+"""The rows of a real class are at least this many radii apart; closer ones are one row's copies."""
+_MORE_THAN_COPIES = 3
+"""A real class has over this many times as many rows as other rows have copies."""
 
 
 def squared_distances_among(points: Matrix) -> Matrix:
@@ -115,9 +119,28 @@ def blocks_of(points: Matrix, y: Index, farthest: float = np.inf) -> tuple[Index
         blocks = within(radius)
         reach = np.max(squares, 1, where=blocks[:, None] == blocks, initial=0)
         if np.mean(reach > _CHAIN**2 * radius) <= 1 / 4:
-            return blocks, radius**0.5
+            for members in _tight_classes(blocks, y, squares, radius):
+                blocks[members] = blocks.max() + 1 + blocks_of(points[members], y[members])[0]
+            return np.unique(blocks, return_inverse=True)[1], radius**0.5
         radius /= 2
     return within(rounding), rounding**0.5
+
+
+def _tight_classes(blocks: Index, y: Index, squares: Matrix, radius: float) -> list[Index]:
+    """The classes that fell into one block only because others are wider. `radius` is squared.
+
+    Left out whole, such a class would score like an unknown one, and drag the cut-off down.
+    """
+    whole = [rows for rows in by_class(y).values() if np.ptp(blocks[rows]) == 0]
+    if not whole or not len(others := np.delete(blocks, np.concatenate(whole))):
+        return []
+    usual_copies = np.median(np.bincount(others)[others])
+    return [
+        rows
+        for rows in whole
+        if len(rows) > _MORE_THAN_COPIES * usual_copies
+        and np.median(squares[np.ix_(rows, rows)]) > _TIGHTEST_CLASS**2 * radius
+    ]
 
 
 @jit
