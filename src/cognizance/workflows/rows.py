@@ -19,6 +19,7 @@ from cognizance.tables.chunks import LabelUse
 from cognizance.tables.options import Shape
 from cognizance.tabular.encoder import TableEncoder
 from cognizance.wording import counted
+from cognizance.workflows.totals import refuse_totals
 
 USUAL = ColumnOptions()
 _NAMED_ROWS = 20
@@ -112,6 +113,7 @@ def read_table(
     """
     chunks = read_chunks(path, decoder or Decoder(wanted_by(recognizer), columns, labels))
     table = joined(_checked(chunks, recognizer, path))
+    refuse_totals(table, path)
     return encoded(table, recognizer, path) if recognizer and encode else table
 
 
