@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from cognizance import load
 from cognizance.batch import ArrowDecider
 
 
@@ -92,3 +93,11 @@ def test_the_other_commands_take_raw_columns(cli, table_model, connections):
     decider, table = ArrowDecider(table_model, explain=True), pa.table(columns)
     assert decider(table)["label"].to_pylist() == expected
     assert decider.schema(table.schema) == decider(table).schema
+
+
+def test_a_key_on_a_few_lines_is_a_column_too(cli, connections):
+    columns, labels = connections(600)
+    errors = ["reset" if at in (7, 8, 307, 308) else None for at in range(600)]
+    write("rows.jsonl", columns | {"error": errors, "label": labels})
+    assert cli("fit", "rows.jsonl", "--table", "-o", "m.cog").status == 0
+    assert load("m.cog").describe()["table_columns"]["error"] == "category"

@@ -23,7 +23,8 @@ def read(path: Path, decoder: Decoder) -> Iterator[Chunk]:
     with TextFile(path, decoder.options.encoding) as text:
         block = text.block()
         sample = _sample(_lines(block))
-        sample += list(_with_rare_keys(path, decoder, sample))
+        takes_all = decoder.wanted.raw == "table" and not decoder.wanted.schema
+        sample += list((_with_other_keys if takes_all else _with_rare_keys)(path, decoder, sample))
         binding = decoder.settle(list(dict.fromkeys(name for record in sample for name in record)))
         schema = pa.schema(
             [(name, _type(sample, name, False)) for name in binding.text_columns]
@@ -46,6 +47,19 @@ def _sample(lines: list[str]) -> list[dict[str, Any]]:
         if lines
         else "The file is empty."
     )
+
+
+def _with_other_keys(
+    path: Path, decoder: Decoder, sample: list[dict[str, Any]]
+) -> Iterator[dict[str, Any]]:
+    """A record for every key that the sample has missed, since any may be a column of a table."""
+    present = {name for record in sample for name in record}
+    with TextFile(path, decoder.options.encoding) as text:
+        while block := text.block():
+            for record in map(_record, _lines(block)):
+                if record and not present.issuperset(record):
+                    present.update(record)
+                    yield record
 
 
 def _with_rare_keys(
