@@ -273,3 +273,19 @@ def test_reviews_that_are_passed_again_after_a_removal_count_once():
 def test_a_model_that_would_keep_a_removed_classs_raw_rows_refuses(table_model):
     with pytest.raises(CognizanceError, match="keeps training rows"):
         copy.copy(table_model).remove_class("web")
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+def test_copies_keep_their_own_ids_when_another_class_goes(held_out):
+    rows, labels = lettered(90, 0)
+    rows[[4, 7, 5]] = rows[1]  # three of class "b", and one of "c"
+    recognizer, ids = Recognizer(), [f"row {at}" for at in range(90)]
+    if held_out:
+        others, their_labels = lettered(90, 1)
+        recognizer.fit(embeddings=rows, labels=labels, ids=ids)
+        recognizer.calibrate(embeddings=others, labels=their_labels)
+    else:
+        recognizer.fit_calibrate(embeddings=rows, labels=labels, ids=ids)
+    examples = recognizer.remove_class("a").model.examples
+    expected = [(f"row {at}", at % 3) for at in range(90) if at % 3]
+    assert sorted(zip(examples.ids, examples.y, strict=True)) == sorted(expected)

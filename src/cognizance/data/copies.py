@@ -8,7 +8,7 @@ import numpy as np
 from cognizance.arrays import Array, Index, Mask, Matrix, Vector
 from cognizance.data.batch import Batch
 from cognizance.data.dataset import Dataset
-from cognizance.data.labels import turns_in_class
+from cognizance.data.labels import by_class, turns_in_class
 from cognizance.kernels.rows import standardize
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
@@ -71,6 +71,24 @@ class Fingerprints:
         tree, first, _, radius = self._search
         distance, found = tree.query(self._marks_of(rows), distance_upper_bound=radius)
         return np.where(np.isfinite(distance), first[np.minimum(found, len(first) - 1)], -1)
+
+    def positions(self, rows: Dataset, y: Index) -> Index:
+        """For rows that were fingerprinted, where each one was. `y` is the class at each position.
+
+        Copies cannot be told apart, so those of a class share out the places of that class.
+        """
+        from scipy.spatial import KDTree
+
+        # With its class as one more mark, far larger than any other, a row stays within that class.
+        apart = 4 * _DIRECTIONS * float(np.abs(self.marks).max(initial=1))
+        tree = KDTree(np.c_[self.marks, apart * y])
+        marks = np.c_[self._marks_of(rows), apart * rows.index]
+        found = np.empty(len(rows), np.intp)
+        which = equal_rows(np.c_[_as_embeddings(rows).embeddings, rows.index])[1]
+        for copies in by_class(which).values():
+            places = tree.query(marks[copies[0]], min(len(copies), len(y)))[1]
+            found[copies] = np.resize(places, len(copies))
+        return found
 
     def count_reused(self, rows: Dataset, tolerated: float) -> int:
         """How many of `rows` equal fingerprinted rows, or 0 if chance explains that many."""

@@ -50,7 +50,7 @@ def forget(model: Calibrated, columns: Index) -> Calibrated:
     # What a scorer of the user's own has stored cannot be told.
     foreign = any(hasattr(leaf, "fit") and not _is_ours(leaf) for leaf in leaves(model.scorer))
     if holds_all_rows(model) or foreign:
-        training = replace(_named(examples, sample), classes=model.layout.classes)
+        training = replace(_named(examples, sample, examples.y), classes=model.layout.classes)
         fitted = fit_known(_unfitted(model), _without_head(model, training))
         scorer, aside = fitted.scorer, replace(model.set_aside, head=fitted.head)
         scorer = (
@@ -72,7 +72,7 @@ def _cross_validated_again(model: Calibrated, examples: Examples) -> Calibrated:
     own = examples.y[examples.fingerprints.nearest(rows)]
     usual = first[-len(model.head_classes) :][rows.index]
     rows = replace(
-        _named(examples, rows),
+        _named(examples, rows, model.of_columns(examples.y)),
         arrays=arrays,
         y=np.where(model.of_columns(own) == rows.index, own, usual),
         groups=rows.groups if model.calibration.counts == "groups" else None,
@@ -106,9 +106,12 @@ def _without_head(model: Calibrated, rows: Dataset) -> Dataset:
     return replace(rows, head=None) if model.trained_head else rows
 
 
-def _named(examples: Examples, rows: Dataset) -> Dataset:
-    """Stored training rows with their ids again, and with their texts if those are kept."""
-    own = examples.fingerprints.nearest(rows)
+def _named(examples: Examples, rows: Dataset, y: Index) -> Dataset:
+    """Stored training rows with their ids again, and with their texts if those are kept.
+
+    `y` is the class of each of the `examples`, numbered as those of `rows` are.
+    """
+    own = examples.fingerprints.positions(rows, y)
     texts = None if examples.texts is None else examples.texts[own]
     return replace(rows, ids=examples.ids[own], texts=texts)
 
