@@ -325,3 +325,27 @@ def test_few_rows_of_logits_give_the_strongest_promise_that_they_support(tmp_pat
         Recognizer().fit_calibrate(logits=logits, unseen=True).save(tmp_path / "model")
     assert 0.88**19 < 0.1 < 0.89**19  # five of the rows scale the score
     assert load(tmp_path / "model").false_rejection == 0.12
+
+
+def test_the_promise_on_few_rows_of_logits_can_be_changed_later(tmp_path):
+    logits = np.random.default_rng(0).normal(size=(24, 3)) * 3
+    with pytest.warns(CognizanceWarning, match="the limit is 12%"):
+        Recognizer().fit_calibrate(logits=logits, unseen=True).save(tmp_path / "model")
+    recognizer = load(tmp_path / "model")
+    with pytest.warns(CognizanceWarning, match="the limit is 15%"):
+        recognizer.confidence = 0.95
+    assert 0.85**19 < 0.05 < 0.86**19
+    assert recognizer.set_promise(confidence=None).false_rejection == 0.05  # 1 / (19 + 1)
+    with pytest.raises(CognizanceError, match="takes 50 calibration rows"):
+        Recognizer().calibrate(logits=logits)
+
+
+@pytest.mark.parametrize("spread", [0.3, 0.15])
+def test_classes_that_are_tighter_than_the_rest_do_not_drag_the_cutoff_down(spread):
+    random = np.random.default_rng(0)
+    rows, y = draw(random, 1150, 6)
+    rows = np.where(y[:, None] < 3, MEANS[y] + spread * (rows - MEANS[y]), rows)
+    recognizer = made(rows[:150], y[:150])
+    assert "the 150 rows" in recognizer.describe()["promise"]
+    assert rejected(recognizer, rows[150:]) < 0.05
+    assert rejected(recognizer, draw(random, 500, np.arange(6, 30))[0]) > 0.95

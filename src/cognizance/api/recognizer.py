@@ -19,7 +19,7 @@ from cognizance.encoders.coverage import warn_if_truncated
 from cognizance.errors import CognizanceError, CognizanceWarning, OptionError
 from cognizance.files import PathLike
 from cognizance.recognizer import parsing
-from cognizance.recognizer.calibrate import calibrate, supported_promise
+from cognizance.recognizer.calibrate import calibrate
 from cognizance.recognizer.candidates import with_guessed_labels
 from cognizance.recognizer.decide import decide, posterior, scores
 from cognizance.recognizer.fit import fit
@@ -30,7 +30,7 @@ from cognizance.recognizer.parsing import Data
 from cognizance.recognizer.rules import LeastRiskRule, promised_rule
 from cognizance.scorers import Scorer, resolve
 from cognizance.scorers.combining import Scaled, SoftMin, learns
-from cognizance.scorers.protocol import scorer_name
+from cognizance.scorers.protocol import built, require, scorer_name
 from cognizance.tabular.encoder import ForestEncoder
 from cognizance.tabular.survey import ColumnChoice
 from cognizance.traffic import discover as discovering
@@ -172,14 +172,14 @@ class Recognizer:
                 "If it was, call fit on them and calibrate on others. If not, pass {unseen}.",
                 unseen=True,
             )
+        rows = parsing.with_groups(rows, groups)
+        if not rows.has_embeddings and not learns(model.recipe):
+            model = replace(model, scorer=built(model.recipe, rows))
+            require(model.scorer, rows)
+            return self.become(calibrate(model, rows, groups is not None, all_there_are=True))
         if guessed := rows.y is None:
             rows = replace(rows, y=rows.values(lambda batch: batch.best))
-        if not rows.has_embeddings and not learns(model.recipe):
-            modest = Recognizer()
-            modest.model = replace(self.model, promise=supported_promise(model, rows))
-            modest.calibrate(labels=labels, groups=groups, **data)
-            return self.become(replace(modest.model, promise=model.promise))
-        result = fit_calibrate(model, parsing.with_groups(rows, groups))
+        result = fit_calibrate(model, rows)
         return self.become(with_guessed_labels(result) if guessed else result)
 
     def fit(

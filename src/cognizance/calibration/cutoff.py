@@ -42,6 +42,7 @@ class Calibration:
         counts: Whether those are the user's "groups", or "rows" with their near copies.
         basis: Whether the rows were held out, or scored by cross-validation.
         promise: The promise that `cutoff` keeps, which may be weaker than the one asked for.
+        all_there_are: Whether held-out rows are all that the user has, as in `fit_calibrate`.
     """
 
     scores: Vector
@@ -52,13 +53,14 @@ class Calibration:
     basis: Basis = "held-out"
     cutoff: float = math.nan
     promise: Promise = Promise()  # noqa: RUF009
+    all_there_are: bool = False
 
     def keeping(self, promise: Promise, classes: tuple[Label, ...]) -> Self:
         """The same rows, with the cut-off for `promise` or for the strongest that they support.
 
-        Too few held-out rows are refused instead, since the user chose how many to pass.
+        Too few held-out rows are refused instead, if the user chose how many to pass.
         """
-        if self.basis == "held-out":
+        if self.basis == "held-out" and not self.all_there_are:
             promise.require(len(self.scores), self.y, classes)
         parts = [np.arange(len(self.scores))]
         if promise.per_class:

@@ -18,7 +18,7 @@ from cognizance.recognizer.candidates import class_scores
 from cognizance.recognizer.decide import one_by_one
 from cognizance.recognizer.fit import stored_part
 from cognizance.recognizer.model import Calibrated, Fitted
-from cognizance.scorers.protocol import Tuned, built, scorer_name
+from cognizance.scorers.protocol import Tuned, scorer_name
 
 TOLERATED_COPIES = 0.02
 """The share of calibration or test rows that may be training rows, beyond what chance explains."""
@@ -26,10 +26,13 @@ _PROBES, _OWN_SHARE = 32, 0.618
 _NOISE_PROBES, _NOISE_MARGIN, _NOISE_QUANTILE = 16, 16, 0.85
 
 
-def calibrate(model: Fitted, rows: Dataset, grouped: bool = False) -> Calibrated:
+def calibrate(
+    model: Fitted, rows: Dataset, grouped: bool = False, all_there_are: bool = False
+) -> Calibrated:
     """Tune the scorer on some of the known rows, and set the cut-off on the others.
 
-    `grouped` says that the rows' groups are the user's, and not only their near copies.
+    `grouped` says that the rows' groups are the user's, and not only their near copies. If they
+    are `all_there_are`, too few give the strongest promise that they support, and no refusal.
     """
     if isinstance(model, Calibrated) and model.before_reviews:
         raise CognizanceError(
@@ -56,10 +59,13 @@ def calibrate(model: Fitted, rows: Dataset, grouped: bool = False) -> Calibrated
     model.check_class_order(rows)
     refuse_top_confidence(rows)
 
-    scorer, tuning = tuned(model, model.scorer, rows)
+    promise = _supported_promise(model, rows) if all_there_are else model.promise
+    scorer, tuning = tuned(replace(model, promise=promise), model.scorer, rows)
     held_out = rows.where(~tuning)
+    uncut = without_cutoff(model, held_out, "held-out", grouped)
     uncut = replace(
-        without_cutoff(model, held_out, "held-out", grouped),
+        uncut,
+        calibration=replace(uncut.calibration, all_there_are=all_there_are),
         scorer=scorer,
         set_aside=rows.to_store(tuning),
         tuning_rows=int(tuning.sum()),
@@ -84,12 +90,12 @@ def tuned(model: Fitted, scorer: Any, rows: Dataset) -> tuple[Any, Mask]:
     return scorer.tune(rows.take(taken).as_batch()) if isinstance(scorer, Tuned) else scorer, taken
 
 
-def supported_promise(model: Fitted, rows: Dataset) -> Promise:
-    """The model's promise, or the strongest that these labelled held-out rows support."""
-    known, scorer = rows.index[rows.index != UNKNOWN], built(model.recipe, rows)
-    n_rows = len(known) - (scorer.tuning_rows(len(known))[0] if isinstance(scorer, Tuned) else 0)
-    if model.promise.per_class:
-        n_rows = min(n_rows // rows.n_classes, np.bincount(known, minlength=1).min())
+def _supported_promise(model: Fitted, rows: Dataset) -> Promise:
+    """The model's promise, or the strongest that these known rows support once it is tuned."""
+    scorer = model.scorer
+    n_rows = len(rows) - (scorer.tuning_rows(len(rows))[0] if isinstance(scorer, Tuned) else 0)
+    if model.promise.per_class and rows.y is not None:
+        n_rows = min(n_rows // rows.n_classes, np.bincount(rows.y, minlength=1).min())
     return model.promise.supported_by(max(int(n_rows), 1))
 
 
