@@ -66,7 +66,7 @@ class Assessment(Metrics):
         train: Dataset | None,
     ) -> Self:
         calibration, classes = model.calibration, list(model.classes)
-        truth = Truth.of(labels, classes, len(rows), model.unknown_label, bool(model.renaming))
+        truth = Truth.of(labels, model, len(rows))
         ids = None if ids is None else cells(ids, "ids", len(rows))
         results, problems = results_of(model, rows, _ranking_rule(model))
         if not keep_invalid:
@@ -92,8 +92,9 @@ class Assessment(Metrics):
         trained = examples is not None and reuse.among(examples.fingerprints, rows[valid[sample]])
         calibrated = reuse.among_calibration(calibration, outcomes.familiarity[sample])
         check = promise.check(model, outcomes.counts)
-        if trained or calibrated:
-            source = "training" if trained else "calibration"
+        taught = reuse.among_taught(model, rows[valid[sample]])
+        if trained or taught or calibrated:
+            source = "training" if trained else "reviewed or example" if taught else "calibration"
             cautions.append(
                 f"Test rows are also {source} rows, so the figures on known rows are flattering. "
                 "Evaluate on rows that the recognizer has not seen."

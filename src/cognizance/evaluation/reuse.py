@@ -7,6 +7,7 @@ from cognizance.calibration import Calibration
 from cognizance.data import Dataset
 from cognizance.data.copies import Fingerprints, exceeds_chance
 from cognizance.recognizer.calibrate import TOLERATED_COPIES
+from cognizance.recognizer.model import Calibrated
 
 _SAMPLE = 256
 _TOLERATED_TIES = 0.06
@@ -21,6 +22,12 @@ def spread_over(n_rows: int) -> Index:
 def among(fingerprints: Fingerprints, rows: Dataset) -> bool:
     """Whether `rows` equal the fingerprinted ones more often than duplicates explain."""
     return fingerprints.count_reused(rows, TOLERATED_COPIES) > 0
+
+
+def among_taught(model: Calibrated, rows: Dataset) -> bool:
+    """Whether more than a few of `rows` were given to `update` or `add_class`."""
+    found = (stage.learnt_from(rows) for stage in model.stages if len(rows))
+    return any(seen is not None and seen.mean() > TOLERATED_COPIES for seen in found)
 
 
 def among_calibration(calibration: Calibration, familiarity: Vector) -> bool:

@@ -13,11 +13,11 @@ from cognizance.data.labels import (
     appearance,
     cells,
     marks_unknown,
-    positions_of,
     text_of,
 )
 from cognizance.errors import CognizanceError
 from cognizance.evaluation.estimates import Estimate, shares
+from cognizance.recognizer.model import Fitted
 from cognizance.wording import counted
 
 _NAMED = 8
@@ -43,14 +43,7 @@ class Truth:
     codes: Index
 
     @classmethod
-    def of(
-        cls,
-        labels: Any,
-        classes: list[Label],
-        n_rows: int,
-        unknown_label: Label | None,
-        edited: bool,
-    ) -> "Truth":
+    def of(cls, labels: Any, model: Fitted, n_rows: int) -> "Truth":
         if labels is None:
             raise CognizanceError("Pass labels=: each row's class, or None for an unknown row.")
         if (
@@ -59,7 +52,7 @@ class Truth:
         ):
             labels = cells(labels, "labels", n_rows)
         distinct, codes = factorized(labels)
-        positions = positions_of(distinct, classes, unknown_label, strict=False, edited=edited)
+        positions, unknown_label = model.positions_of(distinct, strict=False), model.unknown_label
         for at in np.flatnonzero(positions == UNKNOWN):
             if marks_unknown(distinct[at], unknown_label) or appearance(distinct[at]) == "-1":
                 distinct[at] = None

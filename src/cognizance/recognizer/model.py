@@ -1,5 +1,6 @@
 """What a recognizer knows, as one type for each state. Each step makes a new one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -12,7 +13,7 @@ from cognizance.calibration.wrong_answers import NO_ANSWERS, Bar, ReviewedAnswer
 from cognizance.data import Batch, Dataset, Head
 from cognizance.data.class_order import check_class_order
 from cognizance.data.copies import Fingerprints
-from cognizance.data.labels import Label, as_array, marks_unknown
+from cognizance.data.labels import Label, as_array, marks_unknown, positions_of
 from cognizance.data.layout import Layout
 from cognizance.encoders import Encoder
 from cognizance.errors import CognizanceError, OptionError
@@ -163,6 +164,11 @@ class Fitted(Settings):
     def of_columns(self, columns: Index) -> Index:
         """The position in `classes` of each of these columns of the classifier."""
         return self.renaming.position[columns] if self.renaming else columns
+
+    def positions_of(self, labels: Sequence[Any], *, strict: bool = True) -> Index:
+        """Each label's position in `classes`, or `UNKNOWN`, as `labels.positions_of` reads it."""
+        edited = self.renaming is not None
+        return positions_of(labels, self.classes, self.unknown_label, strict=strict, edited=edited)
 
     def check_class_order(self, rows: Dataset) -> None:
         """Refuse labels that contradict the supposed order of the classifier's columns."""

@@ -16,7 +16,6 @@ from cognizance.data.labels import (
     as_array,
     cells,
     distinct_labels,
-    positions_of,
 )
 from cognizance.data.layout import SCORE_ARGUMENTS, Layout
 from cognizance.data.numbers import Numbers, is_missing, numbers
@@ -255,8 +254,7 @@ def _completed(
         marks = cells(data["always_unknown"], "always_unknown", len(rows))
         more["always_unknown"] = np.array(marks, bool)
     if labels is not None:
-        labels, edited = cells(labels, "labels", len(rows)), model.renaming is not None
-        more["y"] = positions_of(labels, classes, model.unknown_label, edited=edited)
+        more["y"] = model.positions_of(cells(labels, "labels", len(rows)))
     if ids is not None:
         more["ids"] = as_array(cells(ids, "ids", len(rows)))
     return replace(rows, **more) if more else rows

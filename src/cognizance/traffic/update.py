@@ -203,8 +203,7 @@ def _positions(
         if appearance(unknown_label) in map(appearance, model.classes):
             raise CognizanceError(f"{unknown_label!r} is a class, so it cannot mark unknown rows.")
         labels = [None if marks_unknown(label, unknown_label) else label for label in labels]
-    edited = model.renaming is not None
-    y = positions_of(labels, model.classes, model.unknown_label, strict=False, edited=edited)
+    y = model.positions_of(labels, strict=False)
     strangers = [
         row
         for row in np.flatnonzero(y == UNKNOWN)
