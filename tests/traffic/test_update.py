@@ -303,3 +303,32 @@ def test_a_refusal_changes_nothing(recognizer, blobs, arguments, cause):
     with pytest.raises(CognizanceError, match=cause):
         recognizer.update(**{"embeddings": rows, "labels": y} | arguments)
     assert recognizer.model is model
+
+
+@pytest.mark.parametrize("chosen", [False, True])
+def test_reviewed_rows_among_the_test_rows_cannot_confirm_the_limit(kind, blobs, chosen):
+    rows, labels = traffic(blobs, 400, drift=0)
+    recognizer = kind.recognizer.update(**kind.data(rows[:200]), labels=labels[:200], chosen=chosen)
+    mixed = evaluate(recognizer, **kind.data(rows), labels=labels)
+    assert mixed.promise.verdict == "untested"
+    assert "also reviewed or example rows" in mixed.notes[0]
+    assert evaluate(recognizer, **kind.data(rows[200:]), labels=labels[200:]).notes == []
+
+
+def test_a_sample_with_no_unknowns_and_no_drift_costs_little_detection(blobs):
+    def known(n):
+        """One known row in thirty looks just like the unknowns, which the limit allows for."""
+        rows, y = blobs.labelled(n)
+        rows[::30], y[::30] = unknown(len(rows[::30])), 0
+        return rows, y
+
+    def unknown(n):
+        return blobs.means[0] + 6.5 * np.eye(8)[4] + 0.7 * blobs.rng.normal(size=(n, 8))
+
+    (rows, y), (sample, labels) = blobs.labelled(2000), known(200)
+    recognizer = Recognizer(confidence=None)
+    recognizer.fit(embeddings=rows, labels=y, head=(blobs.means[:4] / 2, np.zeros(4)))
+    recognizer.calibrate(embeddings=known(1000)[0])
+    assert recognizer.decide(embeddings=unknown(500)).known.mean() < 0.1
+    recognizer.update(embeddings=sample, labels=labels)
+    assert recognizer.decide(embeddings=unknown(500)).known.mean() < 0.15

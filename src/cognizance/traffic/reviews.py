@@ -2,7 +2,8 @@
 
 One regression is fitted on the training rows, the chosen rows and the sample, with unknown as one
 more class. Familiarity is its best class less that one, plus some of the score that the model had
-before. Those weights are fixed, so a row that is left out has had no say in its own score.
+before. Those weights rest on counts alone, so a row that is left out has next to no say in its own
+score.
 
 `update.reviews_of(model)` gives a model's `Reviews`, or `None`. Its `rows` are the sample, with
 each row's true class in `y` (or `UNKNOWN`). `left_out` holds the `Outputs` of the same rows, from a
@@ -42,6 +43,8 @@ from cognizance.traffic.stored_rows import (
 
 _BASE_WEIGHT = 0.15  # of the earlier score, where reviewed unknowns are many
 _HALFWAY_UNKNOWNS = 2  # without any it weighs 1 more, and with this many half of that
+_RARE_COUNT = 0.95  # more objections to known rows than this quantile of their count show a drift
+_OBJECTED = 0.05  # the share of calibration rows whose earlier score is below -1
 # New kinds of unknown lie where no row does, and where the earlier score objects.
 _EMPTINESS_WEIGHT = 0.3  # of the amount by which the outputs fall short of 1 in all
 _OBJECTION_WEIGHT = 1.5  # added to the earlier score's, below the 5th percentile of known rows
@@ -163,8 +166,13 @@ def fit_reviews(
     rows = bare_features(given.where(scored)).joined(chosen, old)
     own, n_new = slice(int(scored.sum())), len(rows) - len(old)
 
-    targets = _targets(rows.index, n_classes, len(model.head_classes), n_new, scale(base[scored]))
     splits = _splits(rows, model.copy_distance)
+    n_unknown = len(np.unique(splits.block[splits.point[:n_new][rows.index[:n_new] == UNKNOWN]]))
+    caution, objected = 1 / (1 + n_unknown / _HALFWAY_UNKNOWNS), scale(base[scored]) < -1
+    n_trained = len(model.examples.y) if model.examples else len(old)
+    news = _news(caution, objected[y[scored] != UNKNOWN], n_trained)
+    excuse = np.where(objected, news, 0)
+    targets = _targets(rows.index, n_classes, len(model.head_classes), n_new, excuse)
     shaping, later = np.arange(len(rows)) >= own.stop, np.arange(len(rows)) < n_new
     regression, left_out = regress(rows, targets, splits, shaping, later, sample.has_embeddings)
 
@@ -173,10 +181,9 @@ def fit_reviews(
     values = np.zeros((len(sample), n_classes + 2))
     values[scored] = left_out[own]
     fresh = ~scored | ~_are_training_rows(model, given, splits, n_new)
-    n_unknown = len(np.unique(splits.block[splits.point[:n_new][rows.index[:n_new] == UNKNOWN]]))
     score = ReviewedScore(
         scale,
-        _BASE_WEIGHT + 1 / (1 + n_unknown / _HALFWAY_UNKNOWNS),
+        _BASE_WEIGHT + caution,
         model.renaming or Renaming.unchanged(model.layout.classes),
         _trust(model, len(old), n_classes, overriding),
     )
@@ -206,17 +213,32 @@ def fit_reviews(
     return reviews, recognized / np.maximum(sizes, 1), _setting_cutoff(reviews, given)
 
 
-def _targets(y: Index, n_classes: int, n_head: int, n_new: int, earlier: Vector) -> Matrix:
-    """What to regress on. The sample, with its `earlier` scores, leads the `n_new` later rows."""
+def _news(caution: float, objected: Mask, n_trained: int) -> float:
+    """From 0 to 1, how much the sample can tell that the earlier score does not know.
+
+    It tells nothing if it has no unknowns (`caution` is then 1), if no more of its known rows are
+    `objected` to than is usual, and if those are few beside the training rows. Excusing them would
+    then only excuse the unknowns around them.
+    """
+    from scipy.special import bdtrik
+
+    usual = np.ceil(bdtrik(_RARE_COUNT, len(objected), _OBJECTED))
+    without_drift = min(max(usual, 1) / max(objected.sum(), 1), 1)
+    return float(1 - caution * without_drift * n_trained / (n_trained + len(objected)))
+
+
+def _targets(y: Index, n_classes: int, n_head: int, n_new: int, excuse: Vector) -> Matrix:
+    """What to regress on. The sample leads the `n_new` later rows.
+
+    `excuse` is how far each of its rows is to silence the earlier score, if it is known.
+    """
     targets, is_added = np.zeros((len(y), n_classes + 2)), y >= n_head
     # A class of a few examples must reach further than they would on their own.
     sizes = np.bincount(y + 1)[y + 1]
     gain = np.where(is_added, np.maximum(_LONE_GAIN / sizes**_GAIN_POWER, 1), 1)
     targets[np.arange(len(y)), np.where(y == UNKNOWN, n_classes, y)] = gain
     support = np.where(np.arange(len(y)) < n_new, _EXAMPLE_SUPPORT * gain, 0)
-    support[: len(earlier)] = np.where(
-        is_added[: len(earlier)], support[: len(earlier)], earlier < -1
-    )
+    support[: len(excuse)] = np.where(is_added[: len(excuse)], support[: len(excuse)], excuse)
     targets[:, -1] = support * (y != UNKNOWN)
     return targets
 
