@@ -16,7 +16,8 @@ from cognizance.data.labels import Label, listing, text_of
 from cognizance.encoders.raw import items_of
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.lazy import lazy
-from cognizance.tables.columns import Binding, bind, check_width
+from cognizance.tables.binding import Binding, bind
+from cognizance.tables.columns import check_width
 from cognizance.tables.folders import partition_of
 from cognizance.tables.matrices import matrix, plain, width_in
 from cognizance.tables.options import ColumnOptions, Wanted

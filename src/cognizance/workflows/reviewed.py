@@ -19,7 +19,8 @@ from cognizance.data.dataset import Problems
 from cognizance.data.labels import MISSING_MARKS, Label, appearance, marks_unknown
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.tables import Chunk, ColumnOptions, Decoder, blaming
-from cognizance.tables.columns import Binding, bind, key
+from cognizance.tables.binding import Binding, bind
+from cognizance.tables.columns import key
 from cognizance.tables.matrices import plain
 from cognizance.tables.sheet import Sheet, unguarded
 from cognizance.tables.suffixes import format_of

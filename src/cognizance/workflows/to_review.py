@@ -17,7 +17,8 @@ from cognizance.data.labels import Label, listing, text_of
 from cognizance.errors import CognizanceError
 from cognizance.files import check_output, hidden_beside, locked, refuse_overwriting
 from cognizance.tables import Chunk, ColumnOptions, Decoder, read_chunks, table_writer
-from cognizance.tables.columns import Binding, key
+from cognizance.tables.binding import Binding
+from cognizance.tables.columns import key
 from cognizance.tables.folders import survey
 from cognizance.tables.matrices import plain
 from cognizance.tables.sheet import guarded

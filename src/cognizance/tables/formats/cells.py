@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from cognizance.data.dataset import Problems
 from cognizance.errors import CognizanceError, OptionError
+from cognizance.tables.binding import Binding
 from cognizance.tables.chunks import Decoder
-from cognizance.tables.columns import Binding
 
 TOP_ROWS = 50
 """The header is among this many rows."""

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from cognizance.encoders.folders import image_folder, shown
 from cognizance.errors import CognizanceError
+from cognizance.tables.binding import Binding, require_raw
 from cognizance.tables.chunks import Chunk, Decoder
-from cognizance.tables.columns import Binding, require_raw
 
 _IMAGES_IN_CHUNK = 64
 

@@ -12,8 +12,9 @@ import pyarrow.json
 from cognizance.data.dataset import Problems
 from cognizance.data.labels import text_of
 from cognizance.errors import CognizanceError
+from cognizance.tables.binding import Binding
 from cognizance.tables.chunks import Chunk, Decoder
-from cognizance.tables.columns import Binding, key
+from cognizance.tables.columns import key
 from cognizance.tables.formats.text import TextFile
 
 _SAMPLE = 100
