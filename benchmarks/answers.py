@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from joblib import Parallel, delayed
 from mapie.classification import SplitConformalClassifier
 from scipy.special import softmax
 from scipy.stats import binom
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from benchmarks.harness import duration, open_set, options, table, write_page
+from benchmarks.harness import open_set, options, table, write_page
+from benchmarks.parallel import in_parallel
 from cognizance import CognizanceError, Recognizer
 
 SETS, CHATBOTS = ("banking77", "clinc150", "fashion", "letter"), ("sofmattress", "powerplay11")
@@ -62,7 +62,6 @@ def by_softmax(confidence, wrong, reviewed, judged, limit):
 
 def draws_on(name, recognizer, rows, labels, draws, n_reviewed, limit):
     """A row of the table. `draws` are shuffled positions, of which the first are reviewed."""
-    warnings.simplefilter("ignore")
     plain = recognizer.decide(embeddings=rows)
     wrong = plain.best_guess != labels
     found = np.array(
@@ -77,11 +76,12 @@ def draws_on(name, recognizer, rows, labels, draws, n_reviewed, limit):
     )
     unlimited, answered, rate, rival = found.T
     met = ~np.isnan(rate)
-    shares = unlimited.mean(), rate[met].mean() if met.any() else np.nan
-    print(name, answered.mean(), np.mean(rate > limit), flush=True)
-    row = [name, f"{limit:.0%}", f"{answered.mean():.2f}", f"{rival.mean():.2f}"]
-    row += [f"{share:.1%}" for share in (*shares, np.mean(rate > limit), np.mean(~met))]
-    return row, (answered.mean(), rival.mean())
+    return [
+        name,
+        f"{answered.mean():.0%} ({rival.mean():.0%})",
+        f"{unlimited.mean():.1%} → " + (f"{rate[met].mean():.1%}" if met.any() else "no answers"),
+        *(f"{np.mean(among):.1%}" for among in (rate > limit, ~met)),
+    ]
 
 
 def chatbot(folder, name):
@@ -107,21 +107,14 @@ def wrong_answers(folder, sets, n_draws):
         recognizer, rows, labels = chatbot(folder / "hint3", name)
         draws = [rng.permutation(len(rows)) for _ in range(n_draws)]
         jobs.append((name, recognizer, rows, labels, draws, CHATBOT_REVIEWED, 0.2))
-    found = Parallel(n_jobs=-1, max_nbytes=None)(delayed(draws_on)(*job) for job in jobs)
-    lines, answered = map(list, zip(*found, strict=True))
-    means = (f"**{mean:.2f}**" for mean in np.mean(answered[: len(sets)], 0))
-    lines.insert(len(sets), ["Mean", "5%", *means, *[""] * 4])
-    header = ["Set", "Limit", "Answered", "By the softmax", "Wrong, no limit", "Wrong"]
+    header = ["Set", "Answered (by softmax)", "Wrong, without → with", "Draws over", "Draws unmet"]
     return (
-        "## Wrong answers",
-        f"The first four sets' test rows are thinned to {UNKNOWN_SHARE:.0%} unknown, and "
-        f"{REVIEWED} go to `update`. The last two are real chatbot traffic (HINT3; Arora et al., "
-        f"2020), of which {CHATBOT_REVIEWED} rows do. The rest are judged. Figures are over "
-        f"{n_draws} draws, and a limit that cannot be met answers nothing. The softmax's threshold "
-        "is tested on the same reviewed rows, from the strictest on. 90% confidence allows 10% of "
-        f"draws over the limit; with sampling error, {binom.ppf(0.99, n_draws, 0.1) / n_draws:.1%} "
-        "(99th percentile). The judged rows are few too, which puts more draws over it.",
-        table([*header, "Draws over the limit", "Cannot be met"], lines),
+        f"The first four sets are thinned to {UNKNOWN_SHARE:.0%} unknown, with {REVIEWED} reviews "
+        f"and a limit of 5% on wrong answers. The two live chatbots have {CHATBOT_REVIEWED} "
+        f"reviews and a limit of 20%. Of the {n_draws} draws, 10% may exceed the limit; one that "
+        "cannot meet it answers nothing. The rival is a softmax threshold, tested on the same "
+        "reviews. The design was tuned on these sets.",
+        table(header, in_parallel(draws_on, jobs)),
     )
 
 
@@ -164,25 +157,22 @@ def one_split(recognizer, data, rng):
         best = np.eye(logits.shape[1], dtype=bool)[logits[second].argmax(1)]
         sets["MAPIE, `lac` with the best class"] = sets["MAPIE, `lac`"] | best
         for method, chosen in sets.items():
-            held, sizes = chosen[np.arange(len(second)), y[second]], chosen.sum(1)
-            found.setdefault(method, []).append([held.mean(), sizes.mean(), np.mean(sizes == 0)])
+            held = chosen[np.arange(len(second)), y[second]]
+            found.setdefault(method, []).append([held.mean(), chosen.sum(1).mean()])
     return found
 
 
-def candidates(sets):
-    rng, lines, names = np.random.default_rng(0), {}, ("clinc150", "banking77")
-    for name in names:
-        splits = [one_split(sets[name][1], sets[name][0], rng) for _ in range(SPLITS)]
-        for method in splits[0]:
-            for held, size, empty in np.mean([split[method] for split in splits], 0):
-                cell = f"{held:.1%}, {size:.3f}" + f" ({empty:.1%} empty)" * bool(empty >= 0.0005)
-                lines.setdefault(method, [method]).append(cell)
+def candidates(data, recognizer):
+    rng, lines = np.random.default_rng(0), []
+    splits = [one_split(recognizer, data, rng) for _ in range(SPLITS)]
+    for method in splits[0]:
+        means = np.mean([split[method] for split in splits], 0)
+        lines.append([method, *(f"{held:.1%}, {size:.3f}" for held, size in means)])
     return (
         "## Candidates",
-        f"The coverage and the mean length, on accepted known rows, over {SPLITS} random splits of "
-        "the known calibration and test rows. MAPIE is calibrated on the accepted calibration "
-        "rows. Its sets may be empty; a list of `candidates` always holds the answer.",
-        table(["", *(f"{n}, {c:.0%}" for n in names for c in COVERAGES)], lines.values()),
+        f"These are the coverage and mean length on accepted known rows of clinc150, over {SPLITS} "
+        "splits. MAPIE's sets may be empty; `candidates` always holds the answer.",
+        table(["Method", *(f"Asked for {each:.0%}" for each in COVERAGES)], lines),
     )
 
 
@@ -197,34 +187,24 @@ def times(recognizers, data, calls):
     return found.min(0)
 
 
-def added_time(sets):
-    lines = []
-    for name in ("clinc150", "fashion"):
-        data, recognizer = sets[name]
-        (weight, bias), (rows, y), (held_out, labels) = data["head"], data["test"], data["cal"]
-        alone = Recognizer().calibrate(logits=held_out @ weight.T + bias, labels=labels)
-        reviewed = thinned(y, np.random.default_rng(0))[:REVIEWED]
-        updated = copy.copy(recognizer).update(embeddings=rows[reviewed], labels=y[reviewed])
-        for kind, model, arrays, changes in (
-            ("logits", alone, {"logits": np.tile(rows @ weight.T + bias, (20, 1))}, {}),
-            ("embeddings", recognizer, {"embeddings": rows}, {}),
-            ("embeddings, updated", updated, {"embeddings": rows}, {"wrong_answers": 0.1}),
-        ):
-            bare = Recognizer.of(replace(model.model, class_scores=None))
-            full = [copy.copy(model).set_promise(coverage=c, **changes) for c in COVERAGES]
-            for count, calls in ((1, 100), (None, 1)):
-                some = {key: values[:count] for key, values in arrays.items()}
-                base, *more = times([bare, *full], some, calls)
-                n_rows = f"{len(*some.values()):,}"
-                added = (f"{taken / base - 1:+.0%}" for taken in more)
-                lines.append([name, kind, n_rows, duration(base), *added])
-    header = ["Set", "Input", "Rows", "Without", *(f"Coverage of {c:.0%}" for c in COVERAGES)]
-    return (
-        "## Time added to `decide`",
-        "Processor time, against the same recognizer without lists or a limit. The updated one has "
-        "a limit of 10% on wrong answers too. Reading `candidates` then makes its Python lists.",
-        table(header, lines),
-    )
+def added_time(data, recognizer):
+    """The largest share that lists and a limit add to `decide`, on one row or on many."""
+    (weight, bias), (rows, y), (held_out, labels) = data["head"], data["test"], data["cal"]
+    alone = Recognizer().calibrate(logits=held_out @ weight.T + bias, labels=labels)
+    reviewed, added = thinned(y, np.random.default_rng(0))[:REVIEWED], []
+    updated = copy.copy(recognizer).update(embeddings=rows[reviewed], labels=y[reviewed])
+    for model, arrays, changes in (
+        (alone, {"logits": np.tile(rows @ weight.T + bias, (20, 1))}, {}),
+        (recognizer, {"embeddings": rows}, {}),
+        (updated, {"embeddings": rows}, {"wrong_answers": 0.1}),
+    ):
+        bare = Recognizer.of(replace(model.model, class_scores=None))
+        full = copy.copy(model).set_promise(coverage=max(COVERAGES), **changes)
+        for count, calls in ((1, 100), (None, 1)):
+            some = {key: values[:count] for key, values in arrays.items()}
+            base, taken = times([bare, full], some, calls)
+            added.append(taken / base - 1)
+    return max(added)
 
 
 def main():
@@ -234,12 +214,13 @@ def main():
     warnings.simplefilter("ignore")
     loaded = {name: open_set(arguments.data / f"{name}.npz") for name in SETS}
     sets = {name: (data, calibrated(data)) for name, data in loaded.items()}
+    added = added_time(*sets["fashion"])
     write_page(
         "answers",
         "Wrong answers and candidates",
         *wrong_answers(arguments.data, sets, arguments.draws),
-        *candidates(sets),
-        *added_time(sets),
+        *candidates(*sets["clinc150"]),
+        f"On fashion, lists and a limit add at most {added:.0%} to the time of `decide`.",
         packages=("mapie",),
         more=f" --draws {arguments.draws}",
     )

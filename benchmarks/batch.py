@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from distributed import LocalCluster
 
-from benchmarks.harness import duration, open_set, options, table, write_page
+from benchmarks.harness import open_set, options, write_page
 from cognizance import Recognizer
 
 COMMAND = Path(sys.executable).with_name("cognizance")
@@ -69,14 +69,6 @@ def timed(folder, output, *more):
     return time.perf_counter() - start
 
 
-def scaling(folder):
-    """For one worker and for two: the time, and how many cores the command had on average."""
-    for count in (1, 2):
-        before = sum(os.times()[2:4])
-        elapsed = timed(folder, f"out{count}", "--workers", str(count))
-        yield elapsed, (sum(os.times()[2:4]) - before) / elapsed
-
-
 def await_middle(process, output):
     """Wait until one file of the four is finished, and the next is under way."""
     while not (list(output.glob("*.parquet")) and list(output.glob(".cognizance/work/*-*"))):
@@ -100,17 +92,18 @@ def with_killed_client(folder, output, *more):
 
 
 def compared(folder, output, n_rows):
+    """Rows missing or repeated, whether order and verdicts are a single process's, and the gap."""
     found, expected = (pq.read_table(folder / name) for name in (output, "single"))
     times = np.bincount(found["id"].to_numpy(), minlength=n_rows)
     verdicts = ["id", "known", "label", "best_guess"]
     same = found.select(verdicts).equals(expected.select(verdicts))
     gap = np.abs(found["familiarity"].to_numpy() - expected["familiarity"].to_numpy()).max()
-    return [f"{(times == 1).sum():,}", (times != 1).sum(), "yes" if same else "NO", f"{gap:.1g}"]
+    return (times != 1).sum(), same, gap
 
 
 def failures(folder, n_rows):
     narrow_world(folder, n_rows)
-    single = timed(folder, "single")
+    timed(folder, "single")
     with_killed_worker(folder, "a", lambda process: process.children()[-1], "--workers", "2")
     with_killed_client(folder, "b", "--workers", "2")
     with LocalCluster(
@@ -123,13 +116,7 @@ def failures(folder, n_rows):
         dask = "--scheduler", cluster.scheduler_address
         with_killed_worker(folder, "c", lambda _: psutil.Process(cluster.workers[0].pid), *dask)
         with_killed_client(folder, "d", *dask)
-    ways = [
-        (where, what)
-        for where in ("`--workers 2`", "`--scheduler`, two Dask workers")
-        for what in ("one worker", "the client, and rerun")
-    ]
-    rows = [[*way, *compared(folder, out, n_rows)] for way, out in zip(ways, "abcd", strict=True)]
-    return rows, single, timed(folder, "single")
+    return [compared(folder, output, n_rows) for output in "abcd"]
 
 
 def main():
@@ -139,41 +126,22 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         clinc_world(Path(name), open_set(arguments.data / "clinc150.npz"), arguments.clinc_rows)
-        times, cores = zip(*scaling(Path(name)), strict=True)
+        times = [timed(Path(name), f"out{count}", "--workers", count) for count in "12"]
     with tempfile.TemporaryDirectory() as name:
-        rows, single, rerun = failures(Path(name), arguments.rows)
+        lost, same, gaps = zip(*failures(Path(name), arguments.rows), strict=True)
 
-    rates = [arguments.clinc_rows / each for each in times]
+    one, two = (arguments.clinc_rows / each for each in times)
     write_page(
         "batch",
         "Batch scoring",
-        "## Two workers against one",
-        f"`cognizance decide` on {arguments.clinc_rows:,} rows of clinc150 (384 columns) in twenty "
-        "Parquet files, with the default recognizer and one thread a worker. Times are those of "
-        "the whole command, starting included. Target: 1.7x or more.",
-        table(
-            ["Workers", "Time", "Cores in use", "Rows a second", "Ratio"],
-            [
-                [count, duration(each), f"{used:.2f}", f"{rate:,.0f}", f"{times[0] / each:.2f}x"]
-                for count, each, used, rate in zip((1, 2), times, cores, rates, strict=True)
-            ],
-        ),
-        f"**An estimate, not a measurement:** at the two-worker rate, a billion such rows take "
-        f"{2e9 / rates[1] / 3600:.0f} core-hours, or {2e9 / rates[1] / 60 / 64:.0f} minutes on 64 "
-        f"cores, if the storage delivers {rates[1] * 32 * 384 * 4 / 1e9:.1f} GB a second.",
-        "## Killed processes",
-        f"{arguments.rows:,} synthetic rows of eight columns in four Parquet files. SIGKILL comes "
-        "after the first file is finished. Target: every row exactly once, equal to a "
-        "single-process run.",
-        table(
-            [
-                *("Run on", "Killed", "Rows once", "Missing or twice"),
-                *("Same order and verdicts", "Largest gap in familiarity"),
-            ],
-            rows,
-        ),
-        f"The single-process run took {duration(single)} on one thread, and a rerun with nothing "
-        f"left to do {duration(rerun)}.",
+        f"On {arguments.clinc_rows:,} rows of clinc150 in twenty Parquet files, `cognizance "
+        f"decide` does {one:,.0f} rows a second with one worker and {two:,.0f} with two, start-up "
+        "included. Each worker has one thread. By extrapolation, a billion rows would take "
+        f"{2e9 / two / 3600:.0f} core-hours.",
+        f"In four runs over {arguments.rows:,} synthetic rows, with `--workers` and with Dask, a "
+        f"worker is killed, or the client is killed and rerun. In all, {sum(lost)} rows are "
+        f"missing or repeated, {sum(same)} runs have the order and verdicts of a single process, "
+        f"and scores differ by at most {max(gaps):.1g}.",
         packages=("pyarrow", "distributed"),
     )
 

@@ -1,9 +1,5 @@
 """Whether the limit of `fit_calibrate` holds on few, repeated and grouped rows."""
 
-import contextlib
-import io
-import tempfile
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import open_set, options, table, write_page
-from cognizance import OpenSetClassifier, Recognizer, load
-from cognizance.cli import run
+from benchmarks.parallel import in_parallel
+from cognizance import OpenSetClassifier, Recognizer
 
-DRAWS, COMMAND_DRAWS, FRESH = 200, 5, 5000
-WIDTH = 24
+FRESH, WIDTH, LIMIT = 5000, 24, 0.05
 
 
 def blobs(random, shares):
@@ -94,81 +89,54 @@ def through_scikit_learn(x, y, groups, fresh):
     return model.recognizer_.false_rejection, model.predict(fresh) == -1
 
 
-def through_the_command(x, y, groups, fresh):
-    quiet = io.StringIO()
-    with tempfile.TemporaryDirectory() as folder:
-        rows, model = Path(folder, "rows.npz"), Path(folder, "model.cog")
-        np.savez(rows, embeddings=x, labels=y, **({} if groups is None else {"group": groups}))
-        grouping = [] if groups is None else ["--group-column", "group"]
-        with (
-            contextlib.redirect_stdout(quiet),
-            contextlib.redirect_stderr(quiet),
-            contextlib.suppress(SystemExit),
-        ):
-            run(["fit", str(rows), "-o", str(model), *grouping])
-        recognizer = load(model)
-    return recognizer.false_rejection, ~recognizer.decide(embeddings=fresh).known
+def one_draw(case, seed):
+    """The stated limit and the share of fresh rows rejected, through each interface."""
+    rows = case(np.random.default_rng([2027, seed]))
+    found = through_python(*rows), through_scikit_learn(*rows)
+    return [(limit, rejected.mean()) for limit, rejected in found]
 
 
-def line(name, case):
-    def draws(count):
-        return (case(np.random.default_rng([2027, seed])) for seed in range(count))
-
-    cells = []
-    for interface in (through_python, through_scikit_learn):
-        results = [
-            (limit, rejected.mean())
-            for rows in draws(DRAWS)
-            for limit, rejected in [interface(*rows)]
-        ]
-        limits, rates = np.array(results).T
-        cells.append(f"{np.mean(rates > limits):.1%} ({rates.mean():.1%})")
-    same = sum(
-        np.array_equal(through_the_command(*rows)[1], through_python(*rows)[1])
-        for rows in draws(COMMAND_DRAWS)
-    )
-    print(
-        row := [name, f"{np.median(limits):.0%}", *cells, f"{same} of {COMMAND_DRAWS}"], flush=True
-    )
-    return row
+def line(name, case, draws):
+    limits, rates = np.transpose(in_parallel(one_draw, ((case, seed) for seed in range(draws))))
+    cells = zip(np.mean(rates > limits, 1), rates.mean(1), strict=True)
+    stated = np.median(limits)
+    name += f"; limit {stated:.0%}" * bool(stated > LIMIT)
+    return [name, *(f"{over:.1%} ({mean:.1%})" for over, mean in cells)]
 
 
 def main():
     parser = options(__doc__)
     parser.add_argument("--mlbench", type=Path, default="/usr/lib/R/site-library/mlbench/data")
+    parser.add_argument("--draws", type=int, default=100, help="of each case")
     paths = parser.parse_args()
-    warnings.simplefilter("ignore")
     letter = open_set(paths.data / "letter.npz")
     x, y = map(np.concatenate, zip(letter["cal"], letter["test"], strict=True))
     vowel = rdata.read_rda(paths.mlbench / "Vowel.rda", default_encoding="ascii")["Vowel"]
-    cases = {f"{n:,} plain rows": partial(plain, n) for n in (50, 200, 1000, 5000)}
-    cases |= {f"{n} rows of `letter`": partial(real, x[y >= 0], y[y >= 0], n) for n in (100, 300)}
+    cases = {f"{n:,} plain rows": partial(plain, n) for n in (50, 200, 1000)}
+    cases |= {f"{n} rows of letter": partial(real, x[y >= 0], y[y >= 0], n) for n in (100, 300)}
     cases |= {
-        "150 rows, 11 copies of each": partial(copied, 150, 11, 0),
-        "60 rows, 5 copies of each": partial(copied, 60, 5, 0),
-        "300 rows, each copied to within 1e-6": partial(copied, 300, 2, 1e-6),
-        "300 rows, each copied with a tenth of its class's noise": partial(copied, 300, 2, 0.1),
-        "2,000 rows, 15% of them one record under any label": one_frequent_record,
-        "15 classes of 50 rows, and 100 of one row": classes_of_one_row,
-        "400 rows, with small classes oversampled to balance": oversampled,
-        "Vowel: ten speakers as groups, then five new ones": partial(speakers, vowel),
+        "150 rows, 11 copies each": partial(copied, 150, 11, 0),
+        "300 rows, with noisy copies": partial(copied, 300, 2, 0.1),
+        "2,000 rows, 15% identical": one_frequent_record,
+        "115 classes, 100 of one row": classes_of_one_row,
+        "400 rows, oversampled to balance": oversampled,
+        "Vowel, with speakers as groups": partial(speakers, vowel),
     }
-    header = ["Training rows", "Stated limit", "`fit_calibrate`", "`OpenSetClassifier`"]
+    draws = paths.draws
     write_page(
         "cross_validation",
         "Does the cross-validated limit hold?",
-        f"Each case is drawn {DRAWS} times and fitted under the default promise. The table gives "
-        "the share of draws that reject more fresh known rows than the stated limit and, in "
-        "brackets, the mean share rejected. The promise allows 10%; with sampling error, "
-        f"up to {binom.ppf(0.99, DRAWS, 0.1) / DRAWS:.1%} (99th percentile). The last column has "
-        "the draws in which `cognizance fit` gives the very verdicts of `fit_calibrate`.",
-        table([*header, "Command"], [line(name, case) for name, case in cases.items()]),
-        f"Unless a data set is named, rows are synthetic: overlapping classes in {WIDTH} columns "
-        f"with heavy tails, judged on {FRESH:,} to {4 * FRESH:,} fresh rows. 5,000 rows are ample, "
-        "so that case holds rows out. Vowel is Deterding's data, from R's mlbench. "
-        "`OpenSetClassifier` wraps a scaler and a logistic regression, which it fits on five "
-        "folds.",
+        f"The table gives the share of {draws} draws that reject over {LIMIT:.0%} of fresh known "
+        "rows and, in brackets, the mean share rejected. The promise allows 10% of draws, or "
+        f"{binom.ppf(0.99, draws, 0.1) / draws:.1%} with sampling error. Unnamed rows are "
+        "synthetic, with overlapping classes and heavy tails. Vowel is Deterding's data. The "
+        "default scorer was tuned on both named sets.",
+        table(
+            ["Training rows", "`fit_calibrate`", "`OpenSetClassifier`, logistic"],
+            [line(name, case, draws) for name, case in cases.items()],
+        ),
         packages=("scikit-learn",),
+        more=f" --draws {draws}",
     )
 
 

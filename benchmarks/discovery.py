@@ -12,6 +12,7 @@ from sklearn.metrics.pairwise import cosine_distances
 
 from benchmarks.few_examples import embedded
 from benchmarks.harness import options, table, write_page
+from benchmarks.parallel import in_parallel
 from cognizance import Recognizer
 
 SETS, TUNING, REPORTED = ("banking", "oos"), range(3), range(3, 10)
@@ -78,6 +79,7 @@ def draw(train, test, known):
 
 
 def measure(folder, name, cache):
+    """The number of unknown classes, and each method's mean figures."""
     train, test = (embedded(folder / f"{name}_{part}.csv.gz", cache) for part in ("train", "test"))
     draws = json.loads((folder / "known-classes.json").read_text())[name]["0.5"]
     totals = dict.fromkeys(RIVALS, 0)
@@ -94,36 +96,29 @@ def measure(folder, name, cache):
             (figures[each],) = rival(method, [best[each]], *rejected)
         results.append(figures)
     unknown = len(set(test[1]) - {*draws[0], NO_CLASS})
-    rows = []
-    for each in results[0]:
-        means = np.mean([figures[each] for figures in results], axis=0)
-        lead = np.sign([figures["`discover`"][0] - figures[each][0] for figures in results])
-        ahead = f"{np.sum(lead > 0)} / {np.sum(lead < 0)}" if each in RIVALS else ""
-        setting = ", ".join(map(str, np.atleast_1d(best.get(each, ""))))
-        rows.append([each, setting, *(f"{mean:.1f}" for mean in means), ahead])
-    header = "Method", "Setting", "Recovered", "With half of their rows", "Groups"
-    figures = table([*header, "Draws with `discover` ahead / behind"], rows)
-    return f"## {name}: {unknown} unknown classes\n\n{figures}"
+    return unknown, {each: np.mean([one[each] for one in results], 0) for each in results[0]}
 
 
 def main():
     parser = options(__doc__)
     parser.add_argument("--cache", type=Path, required=True, help="folder for the embeddings")
     arguments = parser.parse_args()
+    jobs = [(arguments.data / "textoir", name, arguments.cache) for name in SETS]
+    unknown, found = zip(*in_parallel(measure, jobs), strict=True)
+    rows = [
+        [each, *("{:.1f} ({:.1f}) in {:.0f}".format(*means[each]) for means in found)]
+        for each in found[0]
+    ]
     write_page(
         "discovery",
         "Discovering classes",
-        "The recognizer is made by `fit_calibrate` from the training rows of half of the intents "
-        "in TEXTOIR's splits, embedded by all-MiniLM-L6-v2. The traffic is the whole test split. "
-        f"An unknown class is recovered if it makes up {PURITY:.0%} of a group of {MIN_SIZE} or "
-        "more rows, and it counts once. Small groups are more often pure, so the next column also "
-        "asks the group to hold half of the class's rejected rows.",
-        "The rivals cluster the same rejected rows by cosine distance. Each is tuned to recover "
-        f"most, for each set, on the true labels of {len(TUNING)} draws of the known classes: "
-        "`min_samples` and the selection method of scikit-learn's HDBSCAN, and the distance at "
-        "which average linkage stops. `discover` has one setting for all data, chosen on those "
-        f"draws. The figures are means of the {len(REPORTED)} other draws.",
-        *(measure(arguments.data / "textoir", name, arguments.cache) for name in SETS),
+        "The recognizer knows half of the intents of TEXTOIR's splits. An unknown one is recovered "
+        f"if it makes up {PURITY:.0%} of a group of {MIN_SIZE} or more rejected rows. Each cell "
+        "gives the intents recovered, those whose group holds half of their rejected rows, and "
+        f"the number of groups, as means of {len(REPORTED)} draws.",
+        table(["Method", *(f"{n}, of {k}" for n, k in zip(SETS, unknown, strict=True))], rows),
+        "The rivals cluster the same rows by cosine, and are tuned for each set on true labels. "
+        "`discover` has one setting, tuned on other draws of these sets.",
         packages=("scikit-learn", "scipy"),
         more=" --cache FOLDER",
     )

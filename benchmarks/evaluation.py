@@ -11,11 +11,9 @@ from sklearn import metrics as sk
 
 from benchmarks.harness import duration, options, seconds, table, write_page
 from cognizance import Recognizer, evaluate
-from cognizance.evaluation.metrics import Outcomes, measure
 from cognizance.kernels.pool import threads
 
 SIZES = [(1_000, 10), (1_000_000, 10), (1_000_000, 100), (5_000, 20_000)]
-TARGET = 2
 
 
 def drawn(seed, n_rows, n_classes, unknown):
@@ -49,68 +47,46 @@ def with_pytorch_ood(outlier_scores, guesses, labels):
 
 
 def case(n_rows, n_classes):
-    """Timings from scores and from logits, the peers' largest disagreement, and the report."""
+    """The three timings, the peers' largest disagreement, and the report's seconds and bytes."""
     recognizer = Recognizer("cognizance").calibrate(logits=drawn(0, 2000, n_classes, 0)[0])
     logits, labels = drawn(1, n_rows, n_classes, 0.3)
     served, cutoff = recognizer.decide(logits=logits), recognizer.cutoff
     scores, guesses = served.familiarity, served.best_guess
     tensors = [torch.from_numpy(array) for array in (-scores, guesses, labels)]
     tensor = torch.from_numpy(logits)
-    paths = {
-        "scores": (
-            lambda: measure(Outcomes(labels, guesses, served.known, scores, n_classes)),
-            lambda: with_pytorch_ood(*tensors),
-            lambda: with_scikit_learn(scores, guesses, labels, cutoff),
-        ),
-        "logits": (
-            lambda: evaluate(recognizer, logits=logits, labels=labels),
-            lambda: with_pytorch_ood(EnergyBased.score(tensor), tensor.argmax(1), tensors[2]),
-            lambda: with_scikit_learn(logsumexp(logits, 1), logits.argmax(1), labels, cutoff),
-        ),
-    }
+    calls = (
+        lambda: evaluate(recognizer, logits=logits, labels=labels),
+        lambda: with_pytorch_ood(EnergyBased.score(tensor), tensor.argmax(1), tensors[2]),
+        lambda: with_scikit_learn(logsumexp(logits, 1), logits.argmax(1), labels, cutoff),
+    )
     timed = partial(seconds, repeats=200 if n_rows * n_classes < 1e5 else 5, budget=1.5)
-    times = {path: [timed(call) for call in calls] for path, calls in paths.items()}
-
-    result = paths["logits"][0]()
-    theirs = [*(call() for call in paths["scores"][1:]), {"oscr": oscr_score(*tensors)}]
+    times, result = [timed(call) for call in calls], calls[0]()
+    theirs = [
+        with_pytorch_ood(*tensors),
+        with_scikit_learn(scores, guesses, labels, cutoff),
+        {"oscr": oscr_score(*tensors)},
+    ]
     gap = max(abs(getattr(result, name) - value) for one in theirs for name, value in one.items())
-    report = [duration(seconds(result.to_html, repeats=1)), f"{len(result.to_html()) / 1e3:.0f} kB"]
-    return times, gap, report
+    return times, gap, seconds(result.to_html, repeats=1), len(result.to_html())
 
 
 def main():
     options(__doc__, data=False).parse_args()
     torch.set_num_threads(threads())
-    cases = {(f"{rows:,}", f"{classes:,}"): case(rows, classes) for rows, classes in SIZES}
-
-    def timings(path):
-        lines = [
-            [*size, *map(duration, times[path]), f"{min(times[path][1:]) / times[path][0]:.1f}x"]
-            for size, (times, _, _) in cases.items()
-        ]
-        ratio = f"Against the faster (target {TARGET}x)"
-        return table(["Rows", "Classes", "cognizance", "pytorch-ood", "scikit-learn", ratio], lines)
-
+    times, gaps, drawing, sizes = zip(*(case(*size) for size in SIZES), strict=True)
+    rows = [
+        ["{:,}, {:,}".format(*size), *map(duration, taken)]
+        for size, taken in zip(SIZES, times, strict=True)
+    ]
     write_page(
         "evaluation",
         "Evaluation",
-        "Random float32 logits, 30% of the rows unknown, scored by log-sum-exp. Median times on "
-        f"{threads()} threads. cognizance computes every metric and its interval. pytorch-ood runs "
-        "`OODMetrics`, which has no OSCR, F1 or intervals. scikit-learn computes the ROC curve, "
-        "both average precisions, accuracy and macro F1.",
-        "## The metrics, from scores",
-        timings("scores"),
-        "## The whole call, from logits",
-        "`evaluate` also checks its input, decides each row, tests the promise, looks for reused "
-        "rows and picks the worst mistakes. The peers compute the score and the metrics above.",
-        timings("logits"),
-        "## Agreement and the report",
-        "The difference is the largest over AUROC, OSCR, both average precisions, pytorch-ood's "
-        "FPR95, both accuracies and macro F1.",
-        table(
-            ["Rows", "Classes", "Difference from the peers", "Drawing the report", "Its size"],
-            [[*size, f"{gap:.0e}", *report] for size, (_, gap, report) in cases.items()],
-        ),
+        "These are median times from random logits. `evaluate` gives every metric with its "
+        "interval, tests the promise and picks the worst mistakes. pytorch-ood runs `OODMetrics`, "
+        "and scikit-learn computes the ROC curve, average precisions, accuracy and F1.",
+        table(["Rows, classes", "`evaluate`", "pytorch-ood", "scikit-learn"], rows),
+        f"The metrics agree with the peers' to {max(gaps):.0e}. The report takes at most "
+        f"{duration(max(drawing))} and {max(sizes) / 1e3:.0f} kB.",
         packages=("scikit-learn", "pytorch-ood", "torch"),
         data=False,
     )

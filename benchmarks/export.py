@@ -1,7 +1,6 @@
 """Whether the exported graph gives Python's verdicts, and what it costs."""
 
 import csv
-import os
 import subprocess
 import sys
 import tempfile
@@ -100,20 +99,18 @@ def costs(name, recognizer, rows, path):
 
 def main():
     folder = options(__doc__).parse_args().data
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     warnings.simplefilter("ignore")
-    by_set, by_state, spent = {}, {}, []
+    compared, spent = [], []
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "model.onnx"
         for name, data in open_sets(folder).items():
             for state, recognizer, rows in states(data):
-                found = differences(session_of(recognizer, path)(rows), recognizer.decide(**rows))
-                by_set.setdefault(name, []).append(found)
-                by_state.setdefault(state, []).append(found)
+                found = session_of(recognizer, path)(rows)
+                compared.append(differences(found, recognizer.decide(**rows)))
                 if name == "clinc150" and state in ("Many rows", "Few rows"):
                     some = rows["embeddings"][:1000]
                     spent.append(costs(f"clinc150, {state.lower()}", recognizer, some, path))
-        by_state["From token ids, in 8 bits: clinc150"] = [from_tokens(folder, path)]
+        compared.append(from_tokens(folder, path))
         data = synthetic(MOST_REFERENCES, WIDTH, 100)
         large = Recognizer().fit(
             embeddings=data["train"][0], labels=data["train"][1], head=data["head"]
@@ -122,25 +119,16 @@ def main():
         name = f"Synthetic, {MOST_REFERENCES:,} x {WIDTH}"
         spent.append(costs(name, large, data["test"][0], path))
 
-    def totals(title, results):
-        header = [title, "Decisions", "Other verdict", "Other candidates", "Largest score change"]
-        rows = [
-            [name, *(f"{n:,.0f}" for n in np.sum(found, 0)[:3]), f"{np.max(found, 0)[3]:.0e}"]
-            for name, found in results.items()
-        ]
-        return table(header, rows)
-
+    decisions, verdicts, lists, _ = np.sum(compared, 0)
     write_page(
         "export",
         "The exported graph",
-        "Every test row is decided in Python and by the graph in ONNX Runtime, on the CPU. A "
-        "verdict is the outcome and the label. The first table has all states of each set, and the "
-        "second all sets in each state.",
-        totals("Set", by_set),
-        totals("State", by_state),
-        "## Cost",
-        "Memory is the peak of a Python process that loads the graph and decides 1,000 rows. Times "
-        "are for a row, alone or among 1,000.",
+        "Every set's test rows are decided in Python and in ONNX Runtime, by models of many rows, "
+        "few rows, logits and token ids, and after `adapt`, `add_class` and `update`. Of "
+        f"{decisions:,.0f} decisions, {verdicts:,.0f} get another verdict and {lists:,.0f} other "
+        f"candidates. Scores differ by at most {np.max(compared, 0)[3]:.0e}.",
+        "Memory is the peak of a process that decides 1,000 rows with the graph. Times are for "
+        "each row.",
         table(
             ["Model", "File", "Memory", "Alone: graph", "Python", "In bulk: graph", "Python"], spent
         ),

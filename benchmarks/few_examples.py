@@ -1,6 +1,8 @@
 """Unknowns missed by `fit_calibrate` on a few examples, beside what one could do by hand."""
 
+import asyncio
 import warnings
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,13 +11,17 @@ import pandas as pd
 from scipy.stats import binom
 from sklearn.base import BaseEstimator
 from sklearn.datasets import load_digits
+from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import KFold
 
-from benchmarks.harness import options, seconds, table, write_page
+from benchmarks.harness import listed, options, seconds, table, write_page
+from benchmarks.parallel import in_parallel
 from cognizance import CognizanceWarning, OpenSetClassifier, Recognizer
 
 CLASSES, SHOTS, DRAWS, LIMIT = 20, (5, 10, 20), 20, 0.05
-MOST_TEST_ROWS = 2000
+MOST_TEST_ROWS, DIGIT_ROWS, DIGIT_DRAWS = 2000, (80, 200), 200
+TIMED_ROWS = 100, 1000, 3000, 15_000
+FIGURES = "Known rejected", "Unknowns missed", "Draws over 5%", "Class accuracy"
 
 
 def embedded(path, cache):
@@ -42,40 +48,30 @@ def few(train, test, shots, seed):
     return x[fit], y[fit], x[known], y[known], others[unknown]
 
 
-def cutoffs(left_out):
-    """By hand: the binomial rank for 90% confidence, and the usual conformal rank."""
-    n, ordered = len(left_out), np.sort(left_out)
-    sure = np.sum(binom.cdf(np.arange(n), n, LIMIT) <= 0.1)
-    return ordered[max(sure, 1) - 1], ordered[max(int(LIMIT * (n + 1)), 1) - 1]
+def cutoff(left_out):
+    """By hand: the score at the binomial rank for 90% confidence."""
+    n = len(left_out)
+    rank = np.sum(binom.cdf(np.arange(n), n, LIMIT) <= 0.1)
+    return np.sort(left_out)[max(rank, 1) - 1]
 
 
-# Each method gives the verdicts under both promises, and the class of each row.
+# Each method gives whether it accepts each query, and the class that it names.
 
 
 def cognizance(x, y, queries):
-    recognizer = Recognizer().fit_calibrate(embeddings=x, labels=y)
-    sure = recognizer.decide(embeddings=queries)
-    return (
-        sure.known,
-        recognizer.set_promise(confidence=None).decide(embeddings=queries).known,
-        sure.best_guess,
-    )
+    decisions = Recognizer().fit_calibrate(embeddings=x, labels=y).decide(embeddings=queries)
+    return decisions.known, decisions.best_guess
 
 
 def open_set_classifier(x, y, queries):
-    model = OpenSetClassifier().fit(x, y)
-    sure = model.decide(queries)
-    model.recognizer_.set_promise(confidence=None)
-    return sure.known, model.decide(queries).known, sure.best_guess
+    decisions = OpenSetClassifier().fit(x, y).decide(queries)
+    return decisions.known, decisions.best_guess
 
 
-def nearest(x, y, queries, cosine=True):
-    from sklearn.metrics import pairwise_distances
-
-    metric = "cosine" if cosine else "euclidean"
+def nearest(x, y, queries, metric="cosine"):
     among, to = pairwise_distances(x, metric=metric), pairwise_distances(queries, x, metric=metric)
     np.fill_diagonal(among, np.inf)
-    return *(-to.min(1) >= cutoff for cutoff in cutoffs(-among.min(1))), y[to.argmin(1)]
+    return -to.min(1) >= cutoff(-among.min(1)), y[to.argmin(1)]
 
 
 class Nearest(BaseEstimator):
@@ -99,8 +95,7 @@ def nonconform(x, y, queries):
         Nearest(), CrossValidation(k=10), score_polarity="higher_is_anomalous", seed=0
     )
     p_values = detector.fit(x).compute_p_values(queries)
-    ranks = cutoffs(np.arange(1, len(x) + 1))
-    return *(p_values > (rank + 0.5) / (len(x) + 1) for rank in ranks), None
+    return p_values > (cutoff(np.arange(1, len(x) + 1)) + 0.5) / (len(x) + 1), None
 
 
 def semantic_router(x, y, queries):
@@ -113,46 +108,37 @@ def semantic_router(x, y, queries):
         def __call__(self, docs):
             return [vectors[int(doc)] for doc in docs]
 
-    def routed(examples, asked):
+    async def routed(examples, asked):
         routes = [
             Route(name=f"r{name}", utterances=[str(at) for at in examples if y[at] == name])
             for name in np.unique(y[examples])
         ]
         router = IndexedRouter(Lookup(name="lookup"), routes)
-        return [router(str(at)) for at in asked]
+        return [await router.acall(str(at)) for at in asked]
 
     folds = KFold(10, shuffle=True, random_state=0).split(x)
-    left_out = [choice.confidence for fold in folds for choice in routed(*fold)]
-    choices = routed(np.arange(len(x)), range(len(x), len(vectors)))
+    left_out = [choice.confidence for fold in folds for choice in asyncio.run(routed(*fold))]
+    choices = asyncio.run(routed(np.arange(len(x)), range(len(x), len(vectors))))
     confidence = np.array([choice.confidence for choice in choices])
     names = np.array([choice.name[1:] for choice in choices])
-    return *(confidence >= cutoff for cutoff in cutoffs(left_out)), names
+    return confidence >= cutoff(left_out), names
+
+
+def one_draw(method, x, y, known, truth, unknown):
+    accepted, guess = method(x, y, np.concatenate([known, unknown]))
+    n = len(known)
+    rejected = 1 - accepted[:n].mean()
+    right = np.nan if guess is None else np.mean(guess[:n] == truth)
+    return rejected, accepted[n:].mean(), rejected > LIMIT, right
 
 
 def measured(method, draws):
-    results = []
-    for x, y, known, truth, unknown in draws:
-        sure, usual, guess = method(x, y, np.concatenate([known, unknown]))
-        n = len(known)
-        rejected, right = (
-            1 - sure[:n].mean(),
-            np.nan if guess is None else np.mean(guess[:n] == truth),
-        )
-        results.append(
-            [
-                rejected,
-                sure[n:].mean(),
-                rejected > LIMIT,
-                1 - usual[:n].mean(),
-                usual[n:].mean(),
-                right,
-            ]
-        )
-    return [f"{value:.3f}".replace("nan", "") for value in np.mean(results, 0)]
+    """The mean of each of `FIGURES`, as text."""
+    means = np.mean(in_parallel(partial(one_draw, method), draws), 0)
+    return ["" if np.isnan(mean) else f"{mean:.1%}" for mean in means]
 
 
-def digits(n_rows, seed):
-    x, y = load_digits(return_X_y=True)
+def digits(x, y, n_rows, seed):
     known = np.random.default_rng([2027, n_rows, seed]).permutation(np.flatnonzero(y < 6))
     fit, test = known[:n_rows], known[n_rows:]
     return x[fit], y[fit], x[test], y[test], x[y >= 6]
@@ -166,7 +152,7 @@ def chatbot(train, test, shots, seed):
     return x[fit], y[fit], queries[truth != ""], truth[truth != ""], queries[truth == ""]
 
 
-def real_traffic(paths, methods, header):
+def real_traffic(paths):
     rows = []
     for bot in ("sofmattress", "powerplay11"):
         parts = [
@@ -175,21 +161,37 @@ def real_traffic(paths, methods, header):
         ]
         for shots, draws in ((5, DRAWS), (None, 1)):
             splits = [chatbot(*parts, shots, seed) for seed in range(draws)]
-            rows += [[bot, shots or "all", n, *measured(m, splits)] for n, m in methods.items()]
-    return table(["Bot", "Examples of each intent", "Method", *header], rows)
+            pairs = zip(measured(cognizance, splits), measured(nearest, splits), strict=True)
+            rows.append([f"{bot}, {shots or 'all'}", *(f"{a} ({b})" for a, b in pairs)])
+    return table(["Bot, examples an intent", *FIGURES], rows)
+
+
+def on_pixels():
+    x, y = load_digits(return_X_y=True)
+    ours, theirs = [], []
+    for size in DIGIT_ROWS:
+        draws = [digits(x, y, size, seed) for seed in range(DIGIT_DRAWS)]
+        ours.append(measured(cognizance, draws))
+        theirs.append(measured(partial(nearest, metric="euclidean"), draws))
+    return (
+        f"From {listed(map(str, DIGIT_ROWS))} images of the digits 0 to 5, as raw pixels, "
+        f"`fit_calibrate` misses {listed(each[1] for each in ours)} of other digits, and the "
+        f"nearest example {listed(each[1] for each in theirs)}. Of {DIGIT_DRAWS} draws, "
+        f"{listed(each[2] for each in ours)} break its limit."
+    )
 
 
 def times(x, y):
-    rows = []
     order = np.random.default_rng(0).permutation(len(x))
-    for size in (100, 1000, 3000, 15_000):
-        data = {"embeddings": x[order[:size]], "labels": y[order[:size]]}
-        plain, whole = (
-            seconds(lambda step=step, data=data: step(Recognizer(), **data), repeats=3)
-            for step in (Recognizer.fit, Recognizer.fit_calibrate)
-        )
-        rows.append([f"{size:,}", f"{plain:.3f} s", f"{whole:.3f} s", f"{whole / plain:.1f}x"])
-    return table(["Rows of 384 columns", "`fit`", "`fit_calibrate`", "Ratio"], rows)
+
+    def fit(rows):
+        Recognizer().fit_calibrate(embeddings=x[rows], labels=y[rows])
+
+    taken = (seconds(partial(fit, order[:size]), repeats=3, budget=2) for size in TIMED_ROWS)
+    return (
+        f"On {listed(f'{size:,}' for size in TIMED_ROWS)} rows of {x.shape[1]} columns, "
+        f"`fit_calibrate` takes {listed(f'{each:.2f}' for each in taken)} seconds."
+    )
 
 
 def main():
@@ -205,42 +207,29 @@ def main():
         for name in ("oos", "banking")
     ]
     draws = [few(*parts, shots, seed) for parts in sets for shots in SHOTS for seed in range(DRAWS)]
-    methods = {"`fit_calibrate`": cognizance, "`OpenSetClassifier`": open_set_classifier}
-    texts = methods | {"Cosine to the nearest example": nearest}
     peers = {"nonconform": nonconform, "semantic-router": semantic_router}
     peers = {name: peer for name, peer in peers.items() if find_spec(peer.__name__)}
-    header = ["Known rejected", "Missed", "Draws over 5%"]
-    header += ["`confidence=None`: rejected", "missed", "Class accuracy"]
-    pixels = methods | {"Distance to the nearest example": lambda *rows: nearest(*rows, False)}
+    methods = {
+        "`fit_calibrate`": cognizance,
+        "`OpenSetClassifier`": open_set_classifier,
+        "Cosine to the nearest example": nearest,
+        **peers,
+    }
     write_page(
         "few_examples",
         "A few examples",
-        f"From CLINC150 and Banking77, in TEXTOIR's splits, {CLASSES} classes are drawn with 5, 10 "
-        f"or 20 training rows each, {DRAWS} times. Known test rows are other training rows of "
-        f"those classes, and unknown ones are up to {MOST_TEST_ROWS:,} test rows of all other "
-        "classes. The encoder is all-MiniLM-L6-v2. Figures are as served, and means over the "
-        "draws. The default scorer was designed on other draws from these two sets.",
-        table(["Method", *header], [[n, *measured(m, draws)] for n, m in (texts | peers).items()]),
-        "The other methods have no cut-off of their own at 90% confidence, so each gets the "
-        "binomial rank among its left-out scores: one row at a time for cosine, and ten folds for "
-        "the peers. nonconform wraps the cosine to the nearest example, and names no class. "
-        "semantic-router has its default settings and the same embeddings. `OpenSetClassifier` has "
-        "its default logistic regression.",
+        f"From CLINC150 and Banking77, {CLASSES} intents are drawn with {SHOTS[0]} to {SHOTS[-1]} "
+        f"examples each, {len(draws)} times; the other intents are unknown. All methods get the "
+        "same all-MiniLM-L6-v2 embeddings, and a limit of 5% at 90% confidence, which the rivals "
+        "set from left-out scores. nonconform wraps the cosine. The default scorer was tuned on "
+        "the sets of this page.",
+        table(["Method", *FIGURES], [[n, *measured(m, draws)] for n, m in methods.items()]),
         "## Other people's words",
-        "Two live chatbots of HINT3 (Arora et al., 2020): the makers wrote the examples, and users "
-        "sent the test rows. The limit is not promised here, since the source differs.",
-        real_traffic(paths, {n: m for n, m in texts.items() if m != open_set_classifier}, header),
-        "## Digits",
-        "The digits 0 to 5 are known, as raw pixels. Means of 200 draws of the training rows.",
-        table(
-            ["Rows", "Method", *header],
-            [
-                [size, name, *measured(method, (digits(size, seed) for seed in range(200)))]
-                for size in (80, 200)
-                for name, method in pixels.items()
-            ],
-        ),
-        "## Time",
+        "The makers of two live chatbots wrote the examples, and users sent the test rows, so the "
+        "limit is not promised. Brackets give the cosine's figures.",
+        real_traffic(paths),
+        "## Pixels and time",
+        on_pixels(),
         times(*sets[0][0]),
         packages=("scikit-learn", *peers),
         more=" --cache CACHE",

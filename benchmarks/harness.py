@@ -97,6 +97,12 @@ def duration(value):
     raise AssertionError
 
 
+def listed(items):
+    """The items as in a sentence: "a, b and c"."""
+    *most, last = items
+    return f"{', '.join(most)} and {last}" if most else last
+
+
 def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

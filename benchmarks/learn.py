@@ -9,11 +9,19 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import duration, missed, open_sets, options, seconds, table, write_page
+from benchmarks.harness import (
+    duration,
+    listed,
+    missed,
+    open_sets,
+    options,
+    seconds,
+    table,
+    write_page,
+)
 from cognizance import CognizanceWarning, Recognizer
 from cognizance.learn import (
     EmpiricalRiskClassifier,
@@ -24,6 +32,8 @@ from cognizance.learn import (
 
 HIGHS_SECONDS = 19
 TIME_LIMIT = 30
+PROOF_SHAPES = (10_000, 2, 2), (1000, 5, 2), (250, 10, 2), (2000, 20, 2), (1000, 4, 3)
+"""Rows, columns and classes."""
 
 
 def once(call):
@@ -88,29 +98,25 @@ def against_solvers():
     rng = np.random.default_rng(0)
     rows = []
 
-    def add(name, ours, theirs, peer, target, result):
-        ratio = f"{theirs / ours:.0f}x"
-        rows.append([name, duration(ours), f"{peer}, {duration(theirs)}", ratio, target, result])
+    def add(name, ours, theirs, peer, result):
+        rows.append([name, duration(ours), f"{peer}, {duration(theirs)}", result])
 
     points = rng.normal(size=(10_000, 384))
     (ours, model), (theirs, radius) = enclose(points, "unit"), once(lambda: clarabel_ball(points))
-    result = f"radii differ by {abs(model.radii_[0] - radius):.0e}"
-    add("Ball, 10,000 x 384", ours, theirs, "Clarabel QP", "30x", result)
+    result = f"Radii differ by {abs(model.radii_[0] - radius):.0e}"
+    add("Ball, 10,000 x 384", ours, theirs, "Clarabel", result)
 
-    ours, model = enclose(rng.normal(size=(100_000, 384)), "unit")
-    gap = f"optimality gap {model.optimality_gap_[0]:.0e}"
-    rows.append(["Ball, 100,000 x 384", duration(ours), "", "", "works", gap])
+    ours, _ = enclose(rng.normal(size=(100_000, 384)), "unit")
+    rows.append(["Ball, 100,000 x 384", duration(ours), "", ""])
 
     points = rng.normal(size=(10_000, 10))
     (ours, model), (theirs, log_det) = (
         enclose(points, "full"),
         once(lambda: cvxpy_ellipsoid(points)),
     )
-    offsets, covariance = points - model.means_[0], model.covariances_[0]
-    outside = np.sum((offsets @ np.linalg.inv(covariance) * offsets).sum(axis=1) > 10)
-    difference = abs(np.linalg.slogdet(covariance)[1] - log_det) / 2
-    result = f"{outside} points outside; log volumes differ by {difference:.0e}"
-    add("Ellipsoid, 10,000 x 10", ours, theirs, "CVXPY", "30x", result)
+    difference = abs(np.linalg.slogdet(model.covariances_[0])[1] - log_det) / 2
+    result = f"Log volumes differ by {difference:.0e}"
+    add("Ellipsoid, 10,000 x 10", ours, theirs, "CVXPY", result)
 
     X, y = overlapping(1000, 2)
     # A tenth of the rows are copies, and a tenth lie on one line through the overlap.
@@ -119,15 +125,14 @@ def against_solvers():
     ours, (theirs, peer) = seconds(lambda: model.fit(X, y)), once(lambda: big_m_model(X, y))
     result = (
         f"{model.empirical_risk_ * 1000:.0f} errors, {'' if model.optimal_ else 'not '}proved; "
-        f"HiGHS {'ends' if peer.success else 'is stopped'} with {peer.fun:.0f} and a bound of "
-        f"{peer.mip_dual_bound:.0f}"
+        f"HiGHS {'ends' if peer.success else 'is stopped'} with {peer.fun:.0f}"
     )
-    add("Hyperplane, 1,000 x 2", ours, theirs, "HiGHS big-M", "100x", result)
-    return table(["Problem", "Fit", "Peer", "Faster by", "Target", "Result"], rows)
+    add("Hyperplane, 1,000 x 2", ours, theirs, "HiGHS", result)
+    return table(["Problem", "Fit", "Peer", "Result"], rows)
 
 
 def against_scikit_learn():
-    rows = []
+    ratios = []
     for n_rows, width, n_classes in ((300, 4, 3), (20_000, 128, 20)):
         X, y = overlapping(n_rows, width, n_classes)
         peers = {
@@ -144,46 +149,38 @@ def against_scikit_learn():
                         seconds(lambda m=model, X=X: m.predict_proba(X), budget=0.5),
                     ]
                 )
-            ratios = [f"{duration(a)} ({b / a:.1f}x)" for a, b in zip(*cells, strict=True)]
-            rows.append([f"{n_rows:,} x {width}", covariance, type(peer).__name__, *ratios])
-    return table(["Rows", "Covariance", "Peer", "`fit`", "`predict_proba`"], rows)
+            ratios.append(np.divide(cells[1], cells[0]))
+    low, high = np.min(ratios, 0), np.max(ratios, 0)
+    return (
+        f"Maximum likelihood fits {low[0]:.1f} to {high[0]:.1f} times as fast as scikit-learn's "
+        f"GaussianNB, LDA and QDA, and predicts {low[1]:.1f} to {high[1]:.1f} times as fast."
+    )
 
 
 def reach_of_proofs():
-    rows = []
-    for n_rows, width, n_classes in (
-        (10_000, 2, 2),
-        (1000, 3, 2),
-        (1000, 5, 2),
-        (250, 10, 2),
-        (2000, 20, 2),
-        (150, 4, 3),
-        (1000, 4, 3),
-    ):
-        X, y = overlapping(n_rows, width, n_classes)
-        elapsed, model = once(lambda X=X, y=y: EmpiricalRiskClassifier().fit(X, y))
-        risks = model.start_risk_, model.empirical_risk_, model.risk_lower_bound_
-        rows.append(
-            [
-                f"{n_rows:,} x {width}",
-                n_classes,
-                *(round(r * n_rows) for r in risks),
-                duration(elapsed),
-            ]
+    proved, unproved = [], []
+    for n_rows, width, n_classes in PROOF_SHAPES:
+        model = EmpiricalRiskClassifier().fit(*overlapping(n_rows, width, n_classes))
+        errors, bound = (
+            round(r * n_rows) for r in (model.empirical_risk_, model.risk_lower_bound_)
         )
-    return table(["Rows", "Classes", "Logistic start", "Errors", "Lower bound", "Fit"], rows)
+        shape = f"{n_rows:,} x {width}" + f" in {n_classes} classes" * (n_classes > 2)
+        if errors == bound:
+            proved.append(shape)
+        else:
+            unproved.append(f"{shape} ({errors} errors, bound {bound})")
+    but = f", but not at {listed(unproved)}" if unproved else ""
+    return f"On overlapping classes, the hyperplane is proved optimal at {listed(proved)}{but}."
 
 
 def time_limit():
-    rng, rows = np.random.default_rng(0), []
+    rng, times = np.random.default_rng(0), []
     for n_classes in (2, 150):
         y = np.arange(100_000) % n_classes
         X = rng.normal(size=(len(y), 384)) + rng.normal(scale=0.12, size=(n_classes, 384))[y]
         model = EmpiricalRiskClassifier(time_limit=TIME_LIMIT)
-        elapsed, _ = once(lambda model=model, X=X, y=y: model.fit(X, y))
-        risks = f"{model.start_risk_:.4f}", f"{model.empirical_risk_:.4f}"
-        rows.append([n_classes, duration(elapsed), f"at most {1.2 * TIME_LIMIT:g} s", *risks])
-    return table(["Classes", "Fit", "Target", "Logistic start", "Empirical risk"], rows)
+        times.append(once(lambda model=model, X=X, y=y: model.fit(X, y))[0])
+    return f"With `time_limit={TIME_LIMIT}`, 100,000 x 384 takes {duration(max(times))}."
 
 
 def as_recognizers(sets):
@@ -195,19 +192,11 @@ def as_recognizers(sets):
         },
         **{f"Minimax, {c}": MinimaxClassifier(c) for c in ("unit", "full")},
     }
-    results = np.array(
-        [[open_set_scores(m, data) for data in sets.values()] for m in models.values()]
-    )
-    return [
-        table(
-            [title, *sets, "mean"],
-            [
-                [name, *(f"{value:.3f}" for value in (*row, row.mean()))]
-                for name, row in zip(models, results[:, :, place], strict=True)
-            ],
-        )
-        for place, title in enumerate(("Missed unknowns", "AUROC", "Accuracy on known rows"))
-    ]
+    rows = []
+    for name, model in models.items():
+        means = np.mean([open_set_scores(model, data) for data in sets.values()], 0)
+        rows.append([name, *(f"{mean:.1%}" for mean in means)])
+    return table(["Model", "Unknowns missed", "Class accuracy"], rows)
 
 
 def open_set_scores(model, data):
@@ -218,7 +207,7 @@ def open_set_scores(model, data):
         logits = model.fit(*data["train"]).predict_joint_log_proba(X)
     familiarity = Recognizer("cognizance").familiarity(logits=logits)
     accuracy = np.mean((logits.argmax(axis=1) == y)[y >= 0])
-    return missed(familiarity, y), roc_auc_score(y >= 0, familiarity), accuracy
+    return missed(familiarity, y), accuracy
 
 
 def defaults_on_embeddings(data):
@@ -232,42 +221,33 @@ def defaults_on_embeddings(data):
     for model in (kind() for kind in models):
         with warnings.catch_warnings(category=CognizanceWarning, action="ignore"):
             elapsed, _ = once(lambda model=model: model.fit(*data["train"]))
-        rows.append([f"`{model!r}`", duration(elapsed), f"{model.score(X[y >= 0], y[y >= 0]):.3f}"])
-    return table(["Classifier", "Fit", "Accuracy on known test rows"], rows)
+        rows.append(
+            [
+                f"`{type(model).__name__}`",
+                duration(elapsed),
+                f"{model.score(X[y >= 0], y[y >= 0]):.1%}",
+            ]
+        )
+    return table(["Classifier", "Fit", "Class accuracy"], rows)
 
 
 def main():
     sets = open_sets(options(__doc__).parse_args().data)
     largest = max(sets, key=lambda name: len(sets[name]["classes"]))
-    n_rows, width = sets[largest]["train"][0].shape
     with threadpool_limits(1):
         solvers, gaussians, proofs = against_solvers(), against_scikit_learn(), reach_of_proofs()
     write_page(
         "learn",
         "The four criteria for learning",
-        "## Against general solvers",
-        "Gaussian rows, one thread. Times cover all of `fit`, and the peer's model building. The "
-        "hyperplane's classes overlap by 7.5%, with duplicate and collinear rows. HiGHS is given "
-        f"{HIGHS_SECONDS} s; if it is stopped, the ratio is a lower limit.",
+        "These times are for Gaussian rows on one thread, and include the peer's model building.",
         solvers,
-        "## Maximum likelihood against scikit-learn",
-        "One thread. In brackets, how many times faster than the peer.",
+        f"{proofs} {time_limit()}",
         gaussians,
-        "## How far proofs reach",
-        "`EmpiricalRiskClassifier()` on Gaussian classes in a row, overlapping by 7.5%. The plane "
-        "is proved optimal where its errors equal the lower bound.",
-        proofs,
-        f"## `time_limit={TIME_LIMIT}` on 100,000 x 384",
-        time_limit(),
         f"## Defaults on {largest}",
-        f"{n_rows:,} training rows, {width} columns, {len(sets[largest]['classes'])} classes.",
         defaults_on_embeddings(sets[largest]),
         "## As open-set recognizers",
-        "Each model is fitted on the training rows, with all other settings at their defaults, and "
-        'scored on the test rows by `Recognizer("cognizance")`. For a generative model that is '
-        "log p(x | seen). Missed unknowns are counted at the cut-off that rejects 5% of known test "
-        "rows; lower is better.",
-        *as_recognizers(sets),
+        f"These are means over the {len(sets)} sets, scored by Eq. 5 at 5% false rejections.",
+        as_recognizers(sets),
         packages=("scipy", "scikit-learn", "clarabel", "cvxpy"),
     )
 

@@ -49,16 +49,14 @@ def detection(answers, truth):
     return [f"{np.mean(share):.1%}" for share in shares]
 
 
-def added_time(name, own, ours, repeats=3):
-    """The two take turns, and each one's best run counts."""
-    times = np.zeros((repeats, 2))
-    for run in range(repeats):
-        for at, call in enumerate((own, ours)):
-            start = time.perf_counter()
-            call()
-            times[run, at] = time.perf_counter() - start
-    theirs, mine = times.min(0)
-    return [name, duration(theirs), duration(mine), f"{mine / theirs - 1:+.0%}"]
+def best_times(*calls, repeats=2):
+    """The calls take turns, and each one's best run counts."""
+    times = np.zeros((repeats, len(calls)))
+    for run, at in np.ndindex(times.shape):
+        start = time.perf_counter()
+        calls[at]()
+        times[run, at] = time.perf_counter() - start
+    return times.min(0)
 
 
 def photographs(folder, count):
@@ -84,7 +82,11 @@ def image_time(folder):
             images = [Image.open(path) for path in paths[start : start + 16]]
             network(**processor(images, return_tensors="pt"))
 
-    return added_time(f"48 JPEG files, {name}", own, lambda: recognizer.decide(images=paths), 2)
+    theirs, ours = map(duration, best_times(own, lambda: recognizer.decide(images=paths)))
+    return (
+        f"On {len(paths)} JPEG files, `decide` takes {ours} with its encoding, where "
+        f"{name} alone takes {theirs} in Transformers."
+    )
 
 
 def agreement(decisions, own):
@@ -113,32 +115,21 @@ def main():
     write_page(
         "raw_input",
         "Raw input",
-        "## Detection",
-        "CLINC150 (Larson et al., 2019): 150 intents, 15,000 training and 3,000 calibration "
-        "queries, then 4,500 in-scope and 1,000 out-of-scope test queries. All settings are the "
-        "defaults. Both starts are calibrated on the calibration part.",
+        "CLINC150 has 150 intents, with 15,000 training, 3,000 calibration and 5,500 test queries. "
+        "All settings are the defaults, which were tuned on this set.",
         table(
-            ["Start", "Out of scope, caught", "In scope, accepted and right", "False rejections"],
+            ["Start", "Out of scope, caught", "In scope, accepted and right", "Known rejected"],
             [
                 ["`cognizance fit`, `decide`; all-MiniLM-L6-v2", *detection(answers, truth)],
-                ["Target for those", "at least 87%", "at least 92%", "at most 5%"],
                 ["`OpenSetClassifier`; TF-IDF, linear SVM", *detection(bag.predict(texts), truth)],
             ],
         ),
-        f"`fit` took {duration(fitting)} and `decide` {duration(deciding)}, start-up included.",
-        "## Accepted predictions",
-        table(
-            ["Wrapped model", "Identical to its own (target: all)"],
-            [
-                ["The pipeline above", agreement(bag.decide(texts), bag.estimator_.predict(texts))],
-                [SENTIMENT, agreement(reviews.decide(texts=sample), np.array(own, object))],
-            ],
-        ),
-        "## Time added to the encoder's",
-        "The encoder's own time is that of the Transformers processor and model, in batches of 16. "
-        "`decide` includes its encoding. For texts, see [Text speed](text.md). "
-        f"PyTorch threads: {torch.get_num_threads()}.",
-        table(["Input", "Encoder", "`decide`", "Added (target: at most 10%)"], [images]),
+        f"The two commands take {duration(fitting)} and {duration(deciding)}. Accepted rows keep "
+        "the wrapped model's own label: "
+        f"{agreement(bag.decide(texts), bag.estimator_.predict(texts))} for the SVM, and "
+        f"{agreement(reviews.decide(texts=sample), np.array(own, object))} for a DistilBERT "
+        "classifier.",
+        images,
         packages=("torch", "transformers", "onnxruntime", "scikit-learn"),
     )
 

@@ -2,21 +2,21 @@
 
 import csv
 import gzip
-import time
-import warnings
 from copy import copy
 
 import numpy as np
 from sklearn.metrics import matthews_corrcoef
 
 from benchmarks import harness
-from cognizance import CognizanceWarning, Recognizer
+from benchmarks.parallel import in_parallel
+from cognizance import Recognizer
 
-REVIEWS, EQUAL = 200, (1, 1, 1)
+REVIEWS, MORE_REVIEWS, EQUAL = 200, 500, (1, 1, 1)
+TEXT_SETS = "banking", "oos", "stackoverflow"
 
 
 def texts_of(path):
-    """The embeddings of a `text,label` file, and its labels, with "" for unknown."""
+    """The texts of a `text,label` file, and its labels, with "" for unknown."""
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     return [row["text"] for row in rows], np.array([row["label"] for row in rows], object)
@@ -43,101 +43,51 @@ def bot(folder, name, draws):
         Recognizer().fit_calibrate(embeddings=embedded(train), labels=labels),
         embedded(test),
     )
-    share, found = np.mean(truth == ""), {}
+    share, found, checks = np.mean(truth == ""), {}, []
     for seed in range(draws):
         traffic, rest = np.array_split(np.random.default_rng(seed).permutation(len(rows)), 2)
         reviewed, judge = traffic[:REVIEWS], (rows[rest], truth[rest])
-        clock = time.process_time()
         updated = copy(start).update(embeddings=rows[reviewed], labels=truth[reviewed])
-        clock = time.process_time() - clock
-        # The judged half is the traffic that the share is about: it shares no row with the sample.
-        theirs, (low, high) = np.mean(truth[rest] == ""), updated.unknown_share_interval
         adapted = copy(start).adapt(embeddings=rows[traffic], same_source=True)
+        promised = judged(updated, *judge)
         results = {
-            "No review": judged(copy(start).set_promise(confidence=None), *judge),
-            "`adapt`, wrongly told `same_source`; equal penalties": judged(
-                adapted, *judge, penalties=EQUAL
+            "No review, `confidence=None`": judged(
+                copy(start).set_promise(confidence=None), *judge
             ),
-            "`update`, default promise": judged(updated, *judge),
+            "`update`": promised,
             "`update`, `confidence=None`": judged(
                 copy(updated).set_promise(confidence=None), *judge
             ),
             "`update`, equal penalties": judged(updated, *judge, penalties=EQUAL),
-            "share": [
-                abs(updated.unknown_share - share),
-                abs(updated.unknown_share - theirs),
-                low <= share <= high,
-            ],
-            "limit": [updated.false_rejection, np.sum(truth[rest] != ""), clock],
+            "`adapt`, wrongly told `same_source`; equal penalties": judged(
+                adapted, *judge, penalties=EQUAL
+            ),
         }
-        for key, values in results.items():
-            found.setdefault(key, []).append(values)
-    return {key: np.array(values, float) for key, values in found.items()}
-
-
-def over_by_chance(limit, n_judged, n_reviewed):
-    """How often the judged rows would be over the limit if the promise held exactly."""
-    from scipy.stats import beta, betabinom
-
-    ranks = np.linspace(0.5, 20, 400)
-    rank = ranks[np.abs(beta.sf(limit, ranks, n_reviewed + 1 - ranks) - 0.1).argmin()]
-    return betabinom.sf(np.floor(limit * n_judged), n_judged, rank, n_reviewed + 1 - rank)
+        for method, values in results.items():
+            found.setdefault(method, []).append(values)
+        checks.append([promised[0] > updated.false_rejection, abs(updated.unknown_share - share)])
+    return {method: np.mean(values, 0) for method, values in found.items()}, np.mean(checks, 0)
 
 
 def chatbots(folder, draws):
     names = sorted(path.name.removesuffix("_test.csv") for path in folder.glob("*_test.csv"))
-    found = [bot(folder, name, draws) for name in names]
+    found, checks = zip(*in_parallel(bot, [(folder, name, draws) for name in names]), strict=True)
 
-    def each(value, form=".2f"):
-        return " / ".join(format(value(one), form) for one in found)
+    def paired(by_bot, *forms):
+        """Each figure of all the bots, side by side."""
+        columns = zip(np.transpose(by_bot), forms, strict=True)
+        return [" / ".join(format(value, form) for value in column) for column, form in columns]
 
-    methods = [
-        [
-            key,
-            *(
-                each(lambda one, k=key, at=at: one[k][:, at].mean(), form)
-                for at, form in enumerate((".1%", ".2f", ".2f"))
-            ),
-        ]
-        for key in found[0]
-        if key not in ("share", "limit")
-    ]
-
-    def over(one):
-        return np.mean(one["`update`, default promise"][:, 0] > one["limit"][:, 0])
-
-    def expected(one):
-        n_known = one["limit"][:, 1].mean()
-        return over_by_chance(0.05, round(n_known), one["known"])
-
-    for name, one in zip(names, found, strict=True):
-        truth = texts_of(folder / f"{name}_test.csv")[1]
-        one["known"] = round(min(REVIEWS, len(truth) / 2) * np.mean(truth != ""))
-    facts = [
-        ["Draws in which the judged rows are over the stated limit", each(over, ".0%")],
-        ["The same, expected from so few judged rows if 10% truly are", each(expected, ".0%")],
-        [
-            "Mean error of `unknown_share`, against all test rows",
-            each(lambda one: one["share"][:, 0].mean(), ".3f"),
-        ],
-        ["The same, against the judged half", each(lambda one: one["share"][:, 1].mean(), ".3f")],
-        [
-            "Draws in which its interval covers the share of all test rows",
-            each(lambda one: one["share"][:, 2].mean(), ".0%"),
-        ],
-        [
-            "Processor time of `update`, encoding aside",
-            each(lambda one: np.median(one["limit"][:, 2])) + " s",
-        ],
-    ]
+    rows = [[key, *paired([one[key] for one in found], ".1%", ".0%", ".2f")] for key in found[0]]
+    over, error = paired(checks, ".0%", ".3f")
     return [
         "## Real chatbots",
-        f"HINT3 (Arora et al., 2020), as {' / '.join(names)}. The recognizer is fitted on the "
-        f"examples that the bot's team wrote. Half of the real queries are traffic, and {REVIEWS} "
-        f"of those are reviewed; the other half is judged. Means of {draws} draws. MCC is over the "
-        "classes and unknown. The constants of `update` were chosen on other draws of these bots.",
-        harness.table(["Method", "Known rejected", "Unknowns missed", "MCC"], methods),
-        harness.table(["After `update`", " / ".join(names)], facts),
+        f"Each cell is {' / '.join(names)}, over {draws} draws. Half of the real queries are "
+        f"traffic, of which {REVIEWS} are reviewed, and the other half is judged. The design was "
+        "tuned on the sets of this page.",
+        harness.table(["Method", "Known rejected", "Unknowns missed", "MCC"], rows),
+        f"After `update`, the few judged rows exceed the limit in {over} of draws, and "
+        f"`unknown_share` is off by {error} on average.",
     ]
 
 
@@ -165,7 +115,8 @@ def few_texts(folder, name):
     return recognizer, rows, np.where(np.isin(labels[test], known), labels[test], ""), others
 
 
-def own_classifier(data):
+def own_classifier(folder, name):
+    data = harness.open_set(folder / f"{name}.npz")
     recognizer = Recognizer(confidence=None)
     recognizer.fit(embeddings=data["train"][0], labels=data["train"][1], head=data["head"])
     recognizer.calibrate(embeddings=data["cal"][0], labels=data["cal"][1])
@@ -174,46 +125,56 @@ def own_classifier(data):
     return recognizer, rows, np.where(labels < 0, "", labels.astype(object)), None
 
 
-def without_drift(name, recognizer, rows, labels, others, draws=3):
-    cells = {}
+def reviewed_set(prepare, folder, name, draws=3):
+    """For no review and each sample: known rejected, missed, and missed among absent classes."""
+    recognizer, rows, labels, others = prepare(folder, name)
+    found = []
     for seed in range(draws):
         order = np.random.default_rng(seed).permutation(len(rows))
-        sample, rest = order[:500], order[500:]
+        sample, rest = np.split(order, [MORE_REVIEWS])
         samples = sample[:REVIEWS], sample, sample[labels[sample] != ""][:REVIEWS]
         updated = [copy(recognizer).update(embeddings=rows[s], labels=labels[s]) for s in samples]
-        for at, each in enumerate([recognizer, *updated]):
-            values = judged(each, rows[rest], labels[rest])[:2]
-            values += [] if others is None else [each.decide(embeddings=others).known.mean()]
-            cells.setdefault(at, []).append(values)
-    means = (np.mean(values, 0) for values in cells.values())
+        for each in (recognizer, *updated):
+            absent = np.nan if others is None else each.decide(embeddings=others).known.mean()
+            found.append([*judged(each, rows[rest], labels[rest])[:2], absent])
+    return np.reshape(found, (draws, -1, 3)).mean(0)
+
+
+def without_drift(folder):
+    jobs = [(few_texts, folder / "textoir", name) for name in TEXT_SETS]
+    jobs += [(own_classifier, folder, path.stem) for path in sorted(folder.glob("*.npz"))]
+    found = np.array(in_parallel(reviewed_set, jobs))
+    texts, own = (part.mean(0) for part in np.split(found, [len(TEXT_SETS)]))
+    lines = {
+        f"{len(TEXT_SETS)} sets, ten texts a class": texts[:, 1],
+        "Their unknown classes absent from traffic": texts[:, 2],
+        f"{len(jobs) - len(TEXT_SETS)} sets with a classifier": own[:, 1],
+    }
+    rejected, worst = np.r_[texts[:, 0], own[:, 0]], np.argmax(found[:, -1, 1] - found[:, 0, 1])
     return [
-        name,
-        *(f"{m[1]:.2f}{''.join(f' ({v:.2f})' for v in m[2:])} at {m[0]:.1%}" for m in means),
+        "## Without drift",
+        "The table gives the mean share of unknowns missed with `confidence=None`, which rejects "
+        f"{rejected.min():.0%} to {rejected.max():.0%} of known rows.",
+        harness.table(
+            ["Sets", "No review", f"{REVIEWS} reviews", MORE_REVIEWS, f"{REVIEWS}, all known"],
+            [[name, *(f"{share:.0%}" for share in shares)] for name, shares in lines.items()],
+        ),
+        f"Reviews that hold no unknown can hurt: {jobs[worst][2]} goes from "
+        f"{found[worst, 0, 1]:.0%} to {found[worst, -1, 1]:.0%}.",
     ]
 
 
 def main():
     parser = harness.options(__doc__)
-    parser.add_argument("--draws", type=int, default=60)
+    parser.add_argument("--draws", type=int, default=100, help="reviews to draw for each chatbot")
     given = parser.parse_args()
-    warnings.simplefilter("ignore", CognizanceWarning)  # some samples support only a higher limit
-    sections = chatbots(given.data / "hint3", given.draws)
-    lines = [
-        without_drift(name, *few_texts(given.data / "textoir", name))
-        for name in ("banking", "oos", "stackoverflow")
-    ]
-    for name, data in harness.open_sets(given.data).items():
-        lines.append(without_drift(name, *own_classifier(data)))
     harness.write_page(
         "reviews",
         "Reviewed traffic",
-        *sections,
-        "## Without drift",
-        "Unknowns missed, at the share of known rows that was rejected with `confidence=None`. "
-        "Means of 3 draws. The first three sets have up to twenty classes of ten texts. Brackets "
-        "give unknown classes that the traffic lacked. The other sets have their own classifier.",
-        harness.table(["Set", "No review", "200 reviews", "500", "200 known rows only"], lines),
+        *chatbots(given.data / "hint3", given.draws),
+        *without_drift(given.data),
         packages=("scikit-learn",),
+        more=f" --draws {given.draws}",
     )
 
 

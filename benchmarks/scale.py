@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits
 
 from benchmarks.harness import (
     duration,
+    listed,
     missed,
     open_sets,
     options,
@@ -49,15 +50,12 @@ def life_cycle(n_rows, width, n_classes, folder, make=synthetic):
     recognizer.fit(embeddings=rows, labels=labels, head=data["head"])
     fit, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    start = time.perf_counter()
     recognizer.calibrate(embeddings=data["cal"][0])
-    calibrate = time.perf_counter() - start
     recognizer.save(path := folder / "model.cog")
     return [
-        f"{n_rows:,} x {width:,}, {n_classes:,} classes",
+        f"{n_rows:,}, {width:,}, {n_classes:,}" + "; head trained" * (data["head"] is None),
         duration(fit),
         f"{peak / 2**30:.2f} GiB",
-        duration(calibrate),
         f"{path.stat().st_size / 2**20:.0f} MiB",
         duration(seconds(lambda: load(path), budget=2)),
         duration(seconds(lambda: recognizer.decide(embeddings=queries)) / len(queries)),
@@ -74,7 +72,7 @@ def price(name, data):
         return missed(recognizer.familiarity(embeddings=queries), truth)
 
     exact, merged = result(Auto(len(rows))), result(Auto(round(len(rows) * 0.131)))
-    return [name, f"{len(rows):,}", f"{exact:.3f}", f"{merged:.3f}", f"{merged - exact:+.3f}"]
+    return f"from {exact:.1%} to {merged:.1%} on {name}"
 
 
 def main():
@@ -88,33 +86,18 @@ def main():
     write_page(
         "scale",
         "Large training sets",
-        "The default recognizer on synthetic rows in a memory map, with a given head, 1,000 "
-        "calibration rows and 1,000 queries. Memory is the peak that `fit` allocates, by "
-        "tracemalloc. Targets from 100,000 to 1,000,000 rows: `fit` takes at most ten times as "
-        "long and under 2 GiB, and `decide` at most twice the time a row. The 200 wide rows "
-        "also train the head; their target is under 10 s and 1 GiB.",
+        "The default recognizer is fitted on synthetic rows in a memory map, with a given head. "
+        "Memory is the peak that `fit` allocates. The last two columns are the time of `decide` "
+        "for each row.",
         table(
-            [
-                "Training rows",
-                "`fit`",
-                "Memory",
-                "`calibrate`",
-                "File",
-                "`load`",
-                "`decide`, a row in bulk",
-                "`decide`, one row",
-            ],
+            ["Rows, columns, classes", "`fit`", "Memory", "File", "`load`", "In bulk", "Alone"],
             cycles,
         ),
         "## The price of merging rows",
-        "Up to 131,072 training rows the search is exact; beyond, rows are merged into that many "
-        "points. No real set here is that large, so at the defaults none loses anything. To "
-        "estimate the price at a million rows, the limit is lowered to the same 13% of each set. "
-        "The target is at most 0.01 more unknowns missed on the largest.",
-        table(
-            ["Set", "Training rows", "Missed, exact", "Missed, merged", "Difference"],
-            [price(name, sets[name]) for name in largest],
-        ),
+        "Beyond 131,072 training rows, rows are merged. No real set here is that large, so four "
+        "that the scorer was tuned on are merged to 13%, as a million rows would be. Unknowns "
+        "missed at 5% false rejections go "
+        f"{listed(price(name, sets[name]) for name in largest)}.",
     )
 
 

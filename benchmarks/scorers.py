@@ -16,10 +16,17 @@ from pytorch_ood import detector as ood
 from benchmarks.detection_peer import linear_layer
 from benchmarks.harness import duration, open_set, options, seconds, synthetic, table, write_page
 from cognizance import CognizanceError, Recognizer
-from cognizance.scorers import SCORERS, Needs
+from cognizance.scorers import Needs
 
 SHAPES = [(20_000, 32, 2), (5000, 2048, 20), (10_000, 256, 1000)]
 """Training rows, columns and classes of the synthetic sets."""
+FAMILIES = [
+    ("auto",),
+    ("cognizance", "max_softmax", "max_logit", "entropy", "gen"),
+    ("mahalanobis", "relative_mahalanobis"),
+    ("neighbors", "nnguide"),
+    ("vim", "fdbd", "nci", "react", "scale"),
+]
 WITHOUT_VNNI = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
@@ -68,25 +75,24 @@ def ours(name, data):
     return recognizer.calibrate(logits=logits[0]), "logits", logits[1]
 
 
-def compared(what, our_call, peer_calls, target):
+def compared(what, our_call, peer_calls):
     times = {name: rested(call) for name, call in peer_calls.items()}
     fastest, own = min(times, key=times.get), rested(our_call)
-    ratio = f"{times[fastest] / own:.1f}x"
-    return what, duration(own), f"{duration(times[fastest])} ({fastest})", ratio, target
+    return what, duration(own), f"{fastest}, {duration(times[fastest])}"
 
 
-def equation_5():
-    for shape, target in ((100_000, 1000), "10x"), ((2_000_000, 10), "3x"), ((2000, 20_000), ""):
-        logits = 3 * np.random.default_rng(0).standard_normal(shape, np.float32)
-        recognizer, tensor = Recognizer("cognizance"), torch.from_numpy(logits)
-        recognizer.calibrate(logits=logits[:100])
-        peers = [({"torch.logsumexp": lambda t=tensor: torch.logsumexp(t, 1)}, target)]
-        peers += [({"one plain read": tensor.max}, "0.5x")] * (shape[1] == 1000)
-        for calls, goal in peers:
-            what = f"Eq. 5, {shape[0]:,} x {shape[1]:,}"
-            yield compared(
-                what, lambda r=recognizer, a=logits: r.familiarity(logits=a), calls, goal
-            )
+def equation_5(n_rows, n_classes, *, floor=False):
+    logits = 3 * np.random.default_rng(0).standard_normal((n_rows, n_classes), np.float32)
+    recognizer, tensor = Recognizer("cognizance"), torch.from_numpy(logits)
+    recognizer.calibrate(logits=logits[:100])
+    what, own, theirs = compared(
+        f"Eq. 5, {n_rows:,} x {n_classes:,}",
+        lambda: recognizer.familiarity(logits=logits),
+        {"torch.logsumexp": lambda: torch.logsumexp(tensor, 1)},
+    )
+    if floor:
+        theirs += f"; a bare read, {duration(rested(tensor.max))}"
+    return what, own, theirs
 
 
 def clinc150(data):
@@ -100,48 +106,53 @@ def clinc150(data):
         "PyTorch": lambda: [(part @ references.T).amax(1) for part in tensor.split(512)],
         "pytorch-ood": lambda: knn(tensor),
     }
-    for name, calls, target in (
-        ("neighbors", searches, "3x"),
-        ("mahalanobis", {"pytorch-ood": lambda c=peer("mahalanobis", data): c(tensor)}, "50x"),  # noqa: B008
-    ):
+    mahalanobis = peer("mahalanobis", data)
+    peers = {"neighbors": searches, "mahalanobis": {"pytorch-ood": lambda: mahalanobis(tensor)}}
+    for name, calls in peers.items():
         recognizer = ours(name, data)[0]
-        what = f"`{name}`, clinc150"
-        yield compared(what, lambda r=recognizer: r.familiarity(embeddings=rows), calls, target)
+        what = f"`{name}`, {len(rows):,} rows"
+        yield compared(what, lambda r=recognizer: r.familiarity(embeddings=rows), calls)
 
 
 def default_decide(data):
     rows = data["test"][0]
     tensor, knn, default = torch.from_numpy(rows), peer("neighbors", data), ours("auto", data)[0]
-    for n, target in (len(rows), "3x"), (1, "5x"):
-        calls = {"pytorch-ood, 1 neighbour": lambda n=n: knn(tensor[:n])}
-        what = f"Default `decide`, clinc150, {n:,} row{'s' * (n > 1)}"
-        yield compared(what, lambda n=n: default.decide(embeddings=rows[:n]), calls, target)
+    for n in len(rows), 1:
+        calls = {"pytorch-ood": lambda n=n: knn(tensor[:n])}
+        what = f"`decide`, {n:,} row{'s' * (n > 1)}"
+        yield compared(what, lambda n=n: default.decide(embeddings=rows[:n]), calls)
 
 
 def default_decide_without_vnni(folder):
     """Numba reads its target once, so both sides are timed again in another process."""
     command = [sys.executable, "-m", __spec__.name, "--data", folder, "--default-decide"]
     lines = json.loads(subprocess.check_output(command, env=os.environ | WITHOUT_VNNI))
-    return [[f"{what}, without VNNI", *figures] for what, *figures in lines]
+    return [[f"{what}, AVX2", *figures] for what, *figures in lines]
 
 
 def ratios(name, data):
-    """The peer's time over ours, on all test rows and on one."""
+    """The peer's time over ours, on all test rows and on one, or NaN if it refuses the set."""
     try:
         recognizer, argument, rows = ours(name, data)
     except CognizanceError:
-        return "refuses"
+        return [np.nan, np.nan]
     call = peer("neighbors" if name == "auto" else name, data)
     results = []
     for part in (rows, rows[:1]):
         own = rested(lambda part=part: recognizer.familiarity(**{argument: part}))
         results.append(rested(lambda part=part: call(torch.from_numpy(part))) / own)
-    return " / ".join(f"{ratio:.{int(ratio < 20)}f}" for ratio in results)
+    return results
+
+
+def family_line(names, sets):
+    found = np.array([ratios(name, data) for name in names for data in sets])
+    ranges = zip(np.nanmin(found, 0), np.nanmax(found, 0), strict=True)
+    cells = (" to ".join(f"{end:.{int(end < 20)}f}" for end in ends) for ends in ranges)
+    return [", ".join(f"`{name}`" for name in names), *cells]
 
 
 def main():
     parser = options(__doc__)
-    parser.add_argument("--only", nargs="+", help="print these scorers' ratios, and write nothing")
     parser.add_argument(
         "--default-decide", action="store_true", help="print its times as JSON, and write nothing"
     )
@@ -149,40 +160,32 @@ def main():
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     torch.set_grad_enabled(False)
-    sets = {"clinc150": open_set(arguments.data / "clinc150.npz")}
+    data = open_set(arguments.data / "clinc150.npz")
     if arguments.default_decide:
-        print(json.dumps(list(default_decide(sets["clinc150"]))))
+        print(json.dumps(list(default_decide(data))))
         return
-    sets |= {f"{d:,} columns, {k:,} classes": synthetic(n, d, k) for n, d, k in SHAPES}
-    each = [
-        [f"`{name}`", *(ratios(name, data) for data in sets.values())]
-        for name in arguments.only or SCORERS
-    ]
-    if arguments.only:
-        print(table(["Scorer", *sets], each))
-        return
+    sets = [data, *(synthetic(*shape) for shape in SHAPES)]
+    _, widths, classes = np.transpose(SHAPES)
     write_page(
         "scorers",
         "Speed of the scorers",
-        "Median times after a warm-up, in one process. Every library uses all cores. Our times "
-        "are those of the public call, with its checks of the input; the peers check nothing.",
+        "These are median times on all cores, on clinc150 or, for Eq. 5, random logits. Ours "
+        "include the checks of the input; the peers check nothing. `decide` uses `auto`, whose "
+        'peer is the 1-neighbour detector. "AVX2" denies VNNI to our kernels alone.',
         table(
-            ["What", "cognizance", "Fastest peer", "Ratio", "Target"],
+            ["What", "cognizance", "Fastest peer"],
             [
-                *equation_5(),
-                *clinc150(sets["clinc150"]),
-                *default_decide(sets["clinc150"]),
+                *default_decide(data),
                 *default_decide_without_vnni(arguments.data),
+                *clinc150(data),
+                equation_5(100_000, 1000, floor=True),
+                equation_5(2_000_000, 10),
             ],
         ),
-        '"Without VNNI" is the same processor with our kernels held to AVX2, by '
-        f"`{' '.join(map('='.join, WITHOUT_VNNI.items()))}`. The peer and BLAS are not held back.",
         "## Every scorer",
-        "pytorch-ood's time over ours, for all test rows / for one row; the target is 2. `auto` is "
-        "set against pytorch-ood's 1-neighbour detector alone. clinc150 has 5,500 test rows. The "
-        "other sets are synthetic, with 1,000 test rows and "
-        f"{', '.join(f'{n:,}' for n, _, _ in SHAPES)} training rows.",
-        table(["Scorer", *sets], each),
+        "The table gives pytorch-ood's time over ours, so below 1 is a loss. Ranges cover clinc150 "
+        f"and synthetic sets of up to {widths.max():,} columns or {classes.max():,} classes.",
+        table(["Scorers", "In bulk", "One row"], [family_line(each, sets) for each in FAMILIES]),
         packages=("numba", "pytorch-ood", "torch", "faiss-cpu"),
     )
 

@@ -150,67 +150,25 @@ async def overload(port, process, bodies, verdicts, rate, span):
     return tally.copy(), waits, memory
 
 
-def overload_rows(tally, waits, memory, sustained, span):
-    others = tally["sent"] - tally[200] - tally[503]
-    marks = [span // 6, span // 2, span - 1]
-    return [
-        ["Sustainable load", f"{sustained:,.0f} a second", ""],
-        ["Sent", f"{tally['sent'] / span:,.0f} a second for {span} s", "twice that, for 60 s"],
-        *(
-            [
-                f"Answered {status}",
-                f"{tally[status]:,}; 99% within {duration(np.quantile(waits[status], 0.99))}",
-                "",
-            ]
-            for status in (200, 503)
-            if tally[status]
-        ),
-        ["Any other answer (500, say), or none", others, "0"],
-        ["Verdicts that differ from Python's", tally["wrong"], "0"],
-        [
-            f"Memory of all processes after {', '.join(map(str, marks))} s",
-            ", ".join(f"{memory[at]:.0f}" for at in marks) + " MiB",
-            "flat",
-        ],
-    ]
+def overload_text(tally, waits, memory, span):
+    answered, refused = (
+        duration(np.quantile(waits.get(status, [0]), 0.99)) for status in (200, 503)
+    )
+    return (
+        f"One worker gets twice its sustainable load for {span} s, over {CONNECTIONS:,} "
+        f"connections. It answers {tally[200]:,} requests and refuses {tally[503]:,} with 503, "
+        f"99% of them within {answered} and {refused}; {tally['sent'] - tally[200] - tally[503]} "
+        f"end otherwise, and {tally['wrong']} verdicts differ from Python's. Memory goes from "
+        f"{memory[span // 6]:.0f} MiB after {span // 6} s to {memory[span - 1]:.0f} MiB."
+    )
 
 
 def schemathesis(port, folder):
     command = [TOOLS / "schemathesis", "run", f"http://{HOST}:{port}/openapi.json"]
     command += ["--checks", "all", "--max-examples", "50", "--seed", "0"]
     result = subprocess.run(command, capture_output=True, text=True, cwd=folder)
-    cases = re.search(r"\d+ generated.*", result.stdout)[0]
-    return f"{'no failure' if result.returncode == 0 else 'FAILED'} ({cases})"
-
-
-def beside_long_texts(folder):
-    """The waits of short requests while 10,000 long texts are decided, and the work after that."""
-    texts = [f"{asked} {n}" for n in range(150) for asked in ("weather on day", "book a table for")]
-    labels = ["weather", "food"] * 150
-    recognizer = Recognizer(encoder="sentence-transformers/all-MiniLM-L6-v2")
-    recognizer.fit(texts=texts[:150], labels=labels[:150]).calibrate(texts=texts[150:])
-    recognizer.save(model := folder / "texts.cog")
-    long = json.dumps({"texts": [f"{n} {' '.join(texts)}" for n in range(10_000)]})
-    with ours(model, 1) as (port, process):
-
-        def busy():
-            return sum(child.cpu_times().user for child in process.children())
-
-        line, waits = HTTPConnection(HOST, port), []
-        line.request("POST", "/decide", long, {"Content-Type": JSON})
-        for _ in range(40):
-            start = time.perf_counter()
-            post(port, json.dumps({"texts": texts[:1]}))
-            waits.append(time.perf_counter() - start)
-            time.sleep(0.1)
-        line.close()
-        before = busy()
-        time.sleep(3)
-        return [
-            ["Median wait of a short request", duration(np.median(waits)), ""],
-            ["Longest wait, of 40", duration(max(waits)), "under 1 s"],
-            ["CPU time in the 3 s after the client leaves", f"{busy() - before:.2f} s", "a slice"],
-        ]
+    cases = re.search(r"(\d+) generated", result.stdout)[1]
+    return f"{'no failure' if result.returncode == 0 else 'FAILURES'} in {cases} cases"
 
 
 def main():
@@ -248,62 +206,29 @@ def main():
                         bulk[who, ARROW] = seconds(lambda: post(port, bulk_arrow, ARROW))
                         sustained, span = loads[1, 32][who][0], arguments.overload
                         soak = overload(port, process, bodies, verdicts, 2 * sustained, span)
-                        overloaded = overload_rows(*uvloop.run(soak), sustained, span)
+                        overloaded = overload_text(*uvloop.run(soak), span)
                     elif who == "ours":
                         fuzzed = schemathesis(port, folder)
-        waits = beside_long_texts(folder)
 
     one_row = [
         [
             *key,
-            f"{found['ours'][0]:,.0f}",
-            f"{found['peer'][0]:,.0f}",
-            f"{found['ours'][0] / found['peer'][0]:.1f}x",
-            *(" / ".join(map(duration, found[who][1:])) for who in ("ours", "peer")),
+            f"{found['ours'][0]:,.0f} ({found['peer'][0]:,.0f})",
+            f"{duration(found['ours'][2])} ({duration(found['peer'][2])})",
         ]
         for key, found in loads.items()
     ]
     write_page(
         "service",
         "The HTTP service",
-        "The default recognizer on clinc150 (15,000 training rows, 384 columns, 150 classes), "
-        "against FastAPI around pytorch-ood's KNN with one neighbour "
-        "(`benchmarks/service_peer.py`). Both run on Uvicorn with httptools, the peer also with "
-        "uvloop, and have one thread a worker. The callers share the machine with the server.",
-        "## One row a request",
-        "wrk sends 1,000 different test rows as JSON. "
-        "Target: 2x or more, with a lower 99th percentile.",
-        table(
-            [
-                *("Workers", "Callers", "Requests a second", "Peer", "Ratio"),
-                *("Median / 99th percentile", "Peer"),
-            ],
-            one_row,
-        ),
-        "## 1,000 rows a request",
-        "One worker and one caller; the time runs from sending the body to having the answer.",
-        table(
-            ["Body", "Size", "Time", "Peer, with JSON", "Ratio"],
-            [
-                [
-                    label,
-                    f"{len(body) / 2**20:.1f} MiB",
-                    duration(bulk["ours", kind]),
-                    duration(bulk["peer", JSON]),
-                    f"{bulk['peer', JSON] / bulk['ours', kind]:.1f}x",
-                ]
-                for label, kind, body in (("JSON", JSON, bulk_json), ("Arrow", ARROW, bulk_arrow))
-            ],
-        ),
+        "`wrk` sends one embedding of clinc150 a request, and shares the server's cores. Each "
+        "worker has one thread. In brackets is FastAPI around pytorch-ood's 1-neighbour detector.",
+        table(["Workers", "Callers", "Requests a second", "99th percentile"], one_row),
+        f"A request of 1,000 rows takes {duration(bulk['ours', JSON])} as JSON and "
+        f"{duration(bulk['ours', ARROW])} as Arrow; the peer takes {duration(bulk['peer', JSON])}. "
+        f"Schemathesis finds {fuzzed}.",
         "## Overload",
-        "One worker with the default limits. Requests of one row go out at a fixed rate over "
-        f"{CONNECTIONS:,} connections, and each answer is compared with `decide` in Python.",
-        table(["What", "Measured", "Target"], overloaded),
-        "## A short request beside 10,000 long texts",
-        "One worker, with all-MiniLM-L6-v2.",
-        table(["What", "Measured", "Target"], waits),
-        "## Schemathesis",
-        f"All checks on this model's OpenAPI description. Target: no failure. Result: {fuzzed}.",
+        overloaded,
         packages=("fastapi", "uvicorn", "pytorch-ood", "schemathesis"),
     )
 

@@ -1,16 +1,12 @@
-"""Raw tables: missed unknowns, spoilt columns, explanations, the ways in, and speed.
+"""Raw tables: missed unknowns, spoilt columns, explanations and speed.
 
-Needs rdata, LightGBM, skops, and Debian's r-cran-mlbench, r-cran-kernlab and r-cran-modeldata.
+Needs rdata, LightGBM, and Debian's r-cran-mlbench and r-cran-modeldata.
 """
 
-import re
-import subprocess
-import sys
-import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer, make_column_selector
@@ -21,8 +17,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks import harness, table_sets
-from benchmarks.harness import duration, seconds, table
-from cognizance import OpenSetClassifier, Recognizer, load
+from benchmarks.harness import duration, listed, seconds, table
+from benchmarks.parallel import in_parallel
+from cognizance import OpenSetClassifier, Recognizer
 
 DRAWS = 4
 RIVALS = "Nearest row", "LOF", "IsolationForest", "Forest's confidence"
@@ -51,8 +48,8 @@ def forest():
     return pipeline(RandomForestClassifier(random_state=0))
 
 
-def rivals(train, labels, test):
-    model = forest().fit(train, labels)
+def rivals(model, train, test):
+    """The scores of each of `RIVALS`. `model` is the fitted forest."""
     known, rows = model[0].transform(train), model[0].transform(test)
     return [
         -NearestNeighbors(n_neighbors=1).fit(known).kneighbors(rows)[0][:, 0],
@@ -62,36 +59,19 @@ def rivals(train, labels, test):
     ]
 
 
-def nsl_kdd(model, pipelines, train, labels, test, truth):
-    known, rows = pd.notna(truth), []
-    untouched = np.arange(len(test)) % 4 > 0
-    found = {"`table=`": model.decide(table=test)}
-    found |= {f"`OpenSetClassifier`, {name}": each.decide(test) for name, each in pipelines.items()}
-    for name, decisions in found.items():
-        scores, accuracy = decisions.familiarity, np.mean((decisions.best_guess == truth)[known])
-        both = missed(scores, truth), missed(scores[untouched], truth[untouched])
-        served = 1 - decisions.known[known].mean(), decisions.known[~known].mean()
-        rows.append([name, *(f"{one:.3f}" for one in (*both, accuracy, *served))])
-    for name, scores in zip(RIVALS, rivals(train, labels, test), strict=True):
-        both = missed(scores, truth), missed(scores[untouched], truth[untouched])
-        rows.append([name, *(f"{one:.3f}" for one in both), "", "", ""])
-    header = ["", "Missed at 5%", "The same, on the other rows", "Class accuracy"]
-    return table([*header, "Known rejected, as served", "Missed, as served"], rows)
+def one_draw(train, labels, test, truth):
+    """The unknowns missed by `table=` and by each rival, and the known rows that it rejects."""
+    decisions = ours(train, labels).decide(table=test)
+    scores = [decisions.familiarity, *rivals(forest().fit(train, labels), train, test)]
+    return [*(missed(each, truth) for each in scores), 1 - decisions.known[pd.notna(truth)].mean()]
 
 
-def other_tables(library, sets):
-    results = {}
-    for name, source in sets.items():
-        found = []
-        for train, labels, test, truth in table_sets.draws(library, name, *source, DRAWS):
-            decisions = ours(train, labels).decide(table=test)
-            scores = [decisions.familiarity, *rivals(train, labels, test)]
-            rejected = 1 - decisions.known[pd.notna(truth)].mean()
-            found.append([*(missed(each, truth) for each in scores), rejected])
-        results[name] = np.mean(found, 0)
-    results["**Mean**"] = np.mean(list(results.values()), 0)
-    rows = [[name, *(f"{one:.3f}" for one in found)] for name, found in results.items()]
-    return table(["Table", "`table=`", *RIVALS, "Known rejected, as served"], rows)
+def other_tables(library):
+    results = {
+        name: np.mean(in_parallel(one_draw, table_sets.draws(library, name, *source, DRAWS)), 0)
+        for name, source in table_sets.HELD_OUT.items()
+    }
+    return results | {"**Mean**": np.mean(list(results.values()), 0)}
 
 
 def with_noise(frame, random):
@@ -106,100 +86,49 @@ def with_gaps(frame, random):
     return frame.mask(random.random(frame.shape) < 0.01)
 
 
-def spoilt(cases):
-    """`cases` has each table's draws by its name."""
-    changes = {"20 columns of noise": with_noise, "2,000 levels": with_levels, "1% gaps": with_gaps}
-    rows = []
-    for name, draws in cases.items():
-        random, found = np.random.default_rng(1), []
-        for train, labels, test, truth in draws:
-            clean = ours(train, labels)
-            scores = [clean.familiarity(table=test)]
-            for change in changes.values():
-                model = ours(change(train, random), labels)
-                scores.append(model.familiarity(table=change(test, random)))
-            scores.append(clean.familiarity(table=with_gaps(test, random)))
-            found.append([missed(each, truth) for each in scores])
-        clean, *others = np.mean(found, 0)
-        rows.append([name, f"{clean:.3f}", *(f"{100 * (one - clean):+.1f}" for one in others)])
-    return table(["Table", "Missed at 5%", *changes, "1% gaps in traffic only"], rows)
+def wild_values(model, train, test, truth):
+    """The share of known rows with one wild value that are rejected, with that column named."""
+    random, frame = np.random.default_rng(2), test[pd.notna(truth)].head(2000).astype(object)
+    types = model.describe()["table_columns"]
+    changed = random.choice(list(types), len(frame))
+    for column in set(changed):
+        wild = "never seen"
+        if types[column] == "number":
+            own = pd.to_numeric(train[column].replace({"True": "1", "False": "0"}))
+            wild = own.max() + 3 * (own.max() - own.min() or 1)
+        frame.loc[changed == column, column] = wild
+    return np.mean(model.explain(table=frame).column == changed)
 
 
-def wild_values(cases):
-    rows = []
-    for name, (model, train, test, truth) in cases.items():
-        random, frame = np.random.default_rng(2), test[pd.notna(truth)].head(2000).astype(object)
-        types = model.describe()["table_columns"]
-        changed = random.choice(list(types), len(frame))
-        for column in set(changed):
-            wild = "never seen"
-            if types[column] == "number":
-                own = pd.to_numeric(train[column].replace({"True": "1", "False": "0"}))
-                wild = own.max() + 3 * (own.max() - own.min() or 1)
-            frame.loc[changed == column, column] = wild
-        found = model.explain(table=frame)
-        rows.append(
-            [name, f"{np.mean(~found.known):.1%}", f"{np.mean(found.column == changed):.1%}"]
-        )
-    return table(["Table", "Rejected", "Rejected, with that column named first"], rows)
+def spoilt(draws):
+    """The largest rise in missed unknowns from spoiling a table, and `wild_values` on it."""
+    random, found, named = np.random.default_rng(1), [], None
+    for train, labels, test, truth in draws:
+        clean = ours(train, labels)
+        scores = [clean.familiarity(table=test)]
+        for change in (with_noise, with_levels, with_gaps):
+            model = ours(change(train, random), labels)
+            scores.append(model.familiarity(table=change(test, random)))
+        scores.append(clean.familiarity(table=with_gaps(test, random)))
+        found.append([missed(each, truth) for each in scores])
+        named = wild_values(clean, train, test, truth) if named is None else named
+    before, *after = np.mean(found, 0)
+    return max(after) - before, named
 
 
-def ways_in(path, test):
-    """How many rows get another label or verdict than in Python, by each other way."""
-    folder, command = path.parent, [sys.executable, "-m", "cognizance"]
-    test.to_csv(folder / "rows.csv", index=False)
-    (folder / "parts").mkdir(exist_ok=True)
-    test.to_parquet(folder / "parts/rows.parquet")
-
-    def run(*arguments):
-        subprocess.run([*command, *arguments], cwd=folder, check=True, capture_output=True)
-
-    run("decide", path, "rows.csv", "-o", "decided.parquet")
-    run("decide", path, "parts", "-o", path.stem, "--workers", "2")
-    found = [pd.read_parquet(folder / name).label for name in ("decided.parquet", path.stem)]
-    serve, answers = [*command, "serve", path, "--port", "0"], []
-    with subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
-        try:
-            said = (re.search(rb"http://127\.0\.0\.1:\d+", line) for line in server.stdout)
-            address = next(filter(None, said))[0].decode()
-            with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
-                for start in range(0, len(test), 5000):
-                    body = {"table": test[start : start + 5000].to_dict("records")}
-                    answer = client.post("/decide", json=body).raise_for_status()
-                    answers += answer.json()["decisions"]
-        finally:
-            server.terminate()
-    return [*found, pd.DataFrame(answers).label]
-
-
-def agreement(models, test):
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for at, (name, (model, decisions)) in enumerate(models.items()):
-            model.save(path := Path(folder) / f"model{at}.cog")
-            expected = pd.Series(decisions.label).fillna("")
-            found = [pd.Series(load(path).decide(table=test).label), *ways_in(path, test)]
-            rows.append([name, *(int((each.fillna("") != expected).sum()) for each in found)])
-    return table(["Model", "Loaded", "`decide`, CSV", "`--workers`, Parquet", "HTTP, JSON"], rows)
-
-
-def speed(model, wrapped, train, labels, test):
-    rival = forest().fit(train, labels)
+def speed(model, wrapped, rival, train, test):
     search = NearestNeighbors(n_neighbors=1, n_jobs=-1).fit(rival[0].transform(train))
 
     def theirs(rows):
         features = rival[0].transform(rows)
         return rival[1].predict(features), search.kneighbors(features)
 
-    result = []
-    for name, rows, repeats in (("One row", test[:1], 50), (f"{len(test):,} rows", test, 3)):
-        calls = theirs, lambda rows: model.decide(table=rows), wrapped.decide
-        first, *others = (seconds(lambda: call(rows), repeats=repeats) for call in calls)  # noqa: B023
-        result.append(
-            [name, duration(first), *(f"{duration(t)} ({first / t:.1f}x)" for t in others)]
-        )
-    header = ["", "Pipeline, then `NearestNeighbors`", "`table=`", "`OpenSetClassifier`, forest"]
-    return table(header, result)
+    calls, result = (lambda rows: model.decide(table=rows), wrapped.decide, theirs), []
+    for rows, repeats in ((test[:1], 50), (test, 3)):
+        times = (seconds(partial(call, rows), repeats=repeats) for call in calls)
+        result.append([f"{len(rows):,}", *map(duration, times)])
+    header = ["Rows of nsl_kdd", "`table=`", "`OpenSetClassifier`, forest"]
+    return table([*header, "Forest and `NearestNeighbors`"], result)
 
 
 def main():
@@ -210,49 +139,41 @@ def main():
     paths = parser.parse_args()
     warnings.simplefilter("ignore")
     train, labels, test, truth = whole = table_sets.nsl_kdd(paths.data)
-    model = ours(train, labels)
+    model, rival = ours(train, labels), forest().fit(train, labels)
     boosted = pipeline(LGBMClassifier(n_estimators=50, reg_lambda=1, verbose=-1, n_jobs=1))
-    pipelines = {
-        name: OpenSetClassifier(each).fit(train, labels)
-        for name, each in (("forest", forest()), ("LightGBM", boosted))
-    }
-    small = {
-        name: list(table_sets.draws(paths.r_library, name, *table_sets.HELD_OUT[name], 2))
+    wrapped = [OpenSetClassifier(each).fit(train, labels) for each in (forest(), boosted)]
+    drifted = 1 - model.decide(table=test).known[pd.notna(truth)].mean()
+    untuned = np.arange(len(test)) % 4 > 0
+    rows, truth = test[untuned], truth[untuned]
+    scores = [model.familiarity(table=rows), *rivals(rival, train, rows)]
+    around = [missed(each.decide(rows).familiarity, truth) for each in wrapped]
+    others = other_tables(paths.r_library)
+    lines = {name: found[:-1] for name, found in others.items()}
+    lines["nsl_kdd"] = [missed(each, truth) for each in scores]
+    cases = [[whole]] + [
+        list(table_sets.draws(paths.r_library, name, *table_sets.HELD_OUT[name], 2))
         for name in ("Soybean", "Satellite", "hpc_data")
-    }
-    explained = {"nsl_kdd": (model, train, test, truth)}
-    explained |= {name: (ours(a, b), a, c, d) for name, ((a, b, c, d), _) in small.items()}
-    saved = {
-        "`table=`": (model, model.decide(table=test)),
-        "LightGBM pipeline": (pipelines["LightGBM"], pipelines["LightGBM"].decide(test)),
-    }
+    ]
+    rises, named = zip(*in_parallel(spoilt, zip(cases)), strict=True)
     harness.write_page(
         "tables",
         "Raw tables",
-        '"Missed at 5%" is the share of unknown rows accepted where 5% of the known test rows are '
-        'rejected. "As served" is at the model\'s own cut-off, for a limit of 5%. The rivals are '
-        "scikit-learn's, on one-hot categories and standardised numbers.",
-        "## Network attacks",
-        "`nsl_kdd`, whose known test rows have drifted from the training rows. The design was "
-        "tuned on every fourth test row.",
-        nsl_kdd(model, pipelines, *whole),
-        "## Tables kept out of the design",
-        f"Missed at 5%, over {DRAWS} draws of a third of the classes as unknown, on at most "
-        f"{table_sets.MOST_ROWS:,} rows. They are from the R packages mlbench and modeldata.",
-        other_tables(paths.r_library, table_sets.HELD_OUT),
-        "## Noise, many levels and gaps",
-        "The change in missed unknowns, in points.",
-        spoilt({"nsl_kdd": [whole], **small}),
-        "## One wild value",
-        "In each known test row, one random column gets a new category, or a number three times "
-        "the column's range above its greatest.",
-        wild_values(explained),
-        "## The same verdicts",
-        f"How many of the {len(test):,} test rows of `nsl_kdd` get another answer than in Python.",
-        agreement(saved, test),
-        "## Speed",
-        "From a pandas frame of `nsl_kdd`. Each forest has 100 trees.",
-        speed(model, pipelines["forest"], train, labels, test),
+        "The figures are unknowns missed at 5% false rejections. The rivals are scikit-learn's, on "
+        "one-hot categories and standardised numbers. The tables above the mean have a third of "
+        f"their classes unknown, over {DRAWS} draws. The handling of columns was tuned on none of "
+        "them, but on other test rows of nsl_kdd. The default scorer was tuned on Soybean, "
+        "Satellite, LetterRecognition and DNA.",
+        table(
+            ["Table", "`table=`", *RIVALS],
+            [[name, *(f"{one:.1%}" for one in found)] for name, found in lines.items()],
+        ),
+        f"Under a limit of 5%, {others['**Mean**'][-1]:.1%} of those tables' known rows are "
+        f"rejected, but {drifted:.1%} of nsl_kdd's, which have drifted. There, `OpenSetClassifier` "
+        f"misses {listed(f'{one:.1%}' for one in around)} around a forest and LightGBM.",
+        f"On {len(cases)} tables, 20 columns of noise, a column of 2,000 levels or 1% gaps cost at "
+        f"most {100 * max(rises):.1f} points. One wild value gets at least {min(named):.1%} of "
+        "rows rejected with its column named.",
+        speed(model, wrapped[0], rival, train, test),
         packages=("scikit-learn", "lightgbm"),
     )
 

@@ -61,7 +61,7 @@ def request_rates(port, folder, work):
 
 
 def one_worker(python, model, work):
-    """Seconds from the command to the first answer, and then the memory: PSS and summed RSS."""
+    """Seconds from the command to the first answer, and then the processes' PSS in MB."""
     start = time.perf_counter()
     with running([python, "-m", "cognizance", "serve", model], "Serving") as (port, process):
         line, first = HTTPConnection(HOST, port), None
@@ -71,7 +71,7 @@ def one_worker(python, model, work):
             assert b"known" in line.getresponse().read()
             first = first or time.perf_counter() - start
         used = [each.memory_full_info() for each in (process, *process.children())]
-    return first, sum(each.pss for each in used) / 1e6, sum(each.rss for each in used) / 1e6
+    return first, sum(each.pss for each in used) / 1e6
 
 
 def main():
@@ -97,13 +97,9 @@ def main():
     own = SentenceTransformer(DEFAULT_ENCODERS["texts"])
     rates = {
         name: text_rates(work, lambda texts, model=model: model.decide(texts=texts))
-        for name, model in {
-            "`decide`": few,
-            "`decide`, on all 15,000 examples": full,
-            '`decide`, on all, with `backend="onnx"`': exact,
-        }.items()
+        for name, model in {"`decide`": few, '`backend="onnx"`, 15,000 examples': exact}.items()
     }
-    rates["Sentence Transformers, encoding alone"] = text_rates(work, own.encode)
+    rates["Sentence Transformers"] = text_rates(work, own.encode)
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -122,59 +118,30 @@ def main():
             ours = request_rates(port, folder, work)
         footprints = [one_worker(given.lean, folder / f"{n}.cog", work) for n in ("few", "full")]
 
-    def cells(name, times):
-        ratios = ["" if "decide" in name else f" ({x:.1f}x)" for x in np.divide(times, base)]
-        return [name, *(duration(t) + ratio for t, ratio in zip(times, ratios, strict=True))]
-
-    base, size = rates["`decide`"], float(printed(given.lean, "-c", SIZE_SCRIPT))
+    size = float(printed(given.lean, "-c", SIZE_SCRIPT))
     words = np.mean([len(text.split()) for text in work["paragraphs"]])
+    (start, memory), (full_start, full_memory) = footprints
+    right, caught, _ = rounded - unrounded
     write_page(
         "text",
         "Text speed",
-        f"All run all-MiniLM-L6-v2, on {len(work['queries']):,} CLINC150 test queries and on "
-        f"{len(work['paragraphs'])} paragraphs of {words:.0f} words on average. Unless it says "
-        f"otherwise, a model knows 150 intents from {EXAMPLES} examples each.",
-        "## Time for each text",
-        "In brackets: how many times faster the first row is. The targets are 5x in bulk and 8x "
-        "for one text against Sentence Transformers, and 2x against the others. FastEmbed only "
-        "encodes. Its own MiniLM is float32; the int8 file is `Xenova/all-MiniLM-L6-v2`'s, added "
-        "as a custom model, and gives a text another embedding in each batch.",
-        table(["", *CASES], [cells(*row) for row in (rates | peers["rates"]).items()]),
-        "## Requests a second",
-        f"One text in each, from {CALLERS} callers to two workers. `wrk` shares their cores.",
+        f"The table gives the time for each CLINC150 query, or paragraph of about {words:.0f} "
+        f"words, with all-MiniLM-L6-v2 and {len(routes) * EXAMPLES:,} examples. Sentence "
+        "Transformers and FastEmbed only encode, and FastEmbed's int8 embeddings depend on their "
+        f"batch. The peers were {peers['versions']}.",
         table(
-            ["", "Queries", "Paragraphs"],
-            [
-                ["`cognizance serve`", *(f"{rate:,.0f}" for rate in ours)],
-                ["FastAPI around semantic-router, int8", *(f"{rate:,.0f}" for rate in theirs)],
-                ["Ratio (target: 5x)", *(f"{x:.1f}x" for x in np.divide(ours, theirs))],
-            ],
+            ["", *CASES],
+            [[name, *map(duration, times)] for name, times in (rates | peers["rates"]).items()],
         ),
-        "## What 8 bits cost",
-        "CLINC150, fitted on its 15,000 training queries and calibrated on 3,000 others.",
-        table(
-            ["Backend", "Class accuracy", "Unknowns caught", "False rejections"],
-            [
-                ["`onnx-int8`, the default", *(f"{x:.1f}%" for x in rounded)],
-                ["`onnx`, float32", *(f"{x:.1f}%" for x in unrounded)],
-                ["Difference, in points", *(f"{x:+.2f}" for x in rounded - unrounded)],
-                ["Target", "within 0.5", "within 1", ""],
-            ],
-        ),
-        "## Footprint",
-        "The service with one worker and its supervisor, installed with `onnx` and `serve` alone. "
-        "PSS counts the pages that they share once; the sum of RSS counts them twice.",
-        table(
-            ["Examples", "To the first answer (target: 2 s)", "PSS (target: 450 MB)", "Sum of RSS"],
-            [
-                [f"{rows:,}", duration(start), f"{pss:.0f} MB", f"{rss:.0f} MB"]
-                for rows, (start, pss, rss) in zip(
-                    (len(routes) * EXAMPLES, len(train)), footprints, strict=True
-                )
-            ],
-        ),
-        f"The `onnx` extra adds {size:.0f} MiB to the plain install (target: at most 150).",
-        f"The peers were {peers['versions']}.",
+        f"Against float32, the default 8 bits change class accuracy by {right:+.2f} points and "
+        f"unknowns caught by {caught:+.2f}.",
+        "## Serving",
+        f"With two workers and {CALLERS} callers, `cognizance serve` answers {ours[0]:,.0f} "
+        f"queries or {ours[1]:,.0f} paragraphs a second. FastAPI around semantic-router in int8 "
+        f"answers {theirs[0]:,.0f} or {theirs[1]:,.0f}.",
+        f"One worker first answers after {duration(start)} and holds {memory:.0f} MB (PSS), or "
+        f"{duration(full_start)} and {full_memory:.0f} MB with {len(train):,} examples. The `onnx` "
+        f"extra adds {size:.0f} MiB to the install.",
         packages=("onnxruntime", "torch", "sentence-transformers"),
         more=" --peers PYTHON --lean PYTHON",
     )
