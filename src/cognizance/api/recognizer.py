@@ -31,6 +31,7 @@ from cognizance.recognizer.rules import LeastRiskRule, promised_rule
 from cognizance.scorers import Scorer, resolve
 from cognizance.scorers.combining import Scaled, SoftMin, learns
 from cognizance.scorers.protocol import built, require, scorer_name
+from cognizance.recognizer.tuning import fit_calibrate_tuned, fit_tuned
 from cognizance.tabular.encoder import ForestEncoder
 from cognizance.tabular.survey import ColumnChoice
 from cognizance.traffic import discover as discovering
@@ -74,6 +75,8 @@ class Recognizer:
             first that is installed and suits the model.
         layers: Inner layers of the image model to judge by, beside the last: names, positions or
             "all". `evaluate(compare=True)` then ranks them.
+        tune: Train the text encoder on the examples when fitting. It takes the `tune` extra, and
+            about a minute for 3,000 short texts. The model file holds what changed.
         store_texts: Keep the training texts, so that explanations can show the nearest ones.
             Whoever has the model file can then read them.
         table_columns: The columns of `table=` to use, as names or patterns such as "x*". By
@@ -112,6 +115,7 @@ class Recognizer:
         prompt: str | None = None,
         backend: str | None = None,
         layers: Any = None,
+        tune: bool = False,
         store_texts: bool = False,
         table_columns: Any = None,
         ignore_columns: Any = None,
@@ -121,6 +125,8 @@ class Recognizer:
         choice = ColumnChoice.of(table_columns, ignore_columns, category_columns)
         if networks and choice:
             raise CognizanceError("A table's columns need no encoder or classifier. Leave it out.")
+        if tune and networks:
+            networks.require_tunable()
         self.model = Settings(
             promise=Promise(false_rejection, confidence, per_class, wrong_answers, coverage),
             recipe=resolve(scorer),
@@ -128,6 +134,7 @@ class Recognizer:
             unknown_label=cells([unknown_label], "unknown_label")[0],
             sigmoid=bool(sigmoid),
             store_texts=bool(store_texts),
+            tune=bool(tune),
             encoder=ForestEncoder(choice=choice) if choice else networks,
         )
 
@@ -179,7 +186,7 @@ class Recognizer:
             return self.become(calibrate(model, rows, groups is not None, all_there_are=True))
         if guessed := rows.y is None:
             rows = replace(rows, y=rows.values(lambda batch: batch.best))
-        result = fit_calibrate(model, rows)
+        result = (fit_calibrate_tuned if model.tune else fit_calibrate)(model, rows)
         return self.become(with_guessed_labels(result) if guessed else result)
 
     def fit(
@@ -200,7 +207,8 @@ class Recognizer:
         """
         if head is None and learns_table(self.model, data):
             return self.become(fit_table(self.model, data["table"], labels, ids, calibrate=False))
-        self.model = fit(*parsing.training_rows(self.model, data, labels, head, ids))
+        step = fit_tuned if self.model.tune else fit
+        self.model = step(*parsing.training_rows(self.model, data, labels, head, ids))
         return self
 
     def calibrate(self, *, labels: Any = None, groups: Any = None, **data: Unpack[Data]) -> Self:

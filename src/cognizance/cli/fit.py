@@ -98,6 +98,14 @@ def command(
         ),
     ] = None,
     layer: options.Layers = None,
+    tune: Annotated[
+        bool,
+        typer.Option(
+            "--tune",
+            help="Train the text encoder on your examples. It takes minutes, and the tune extra.",
+            rich_help_panel="Raw input",
+        ),
+    ] = False,
     store_texts: Annotated[
         bool,
         typer.Option(
@@ -140,11 +148,10 @@ def command(
     settings |= {"encoder": encoder, "classifier": classifier, "prompt": prompt, "backend": backend}
     if endpoint_model is not None:
         settings["encoder"] = Endpoint(encoder or "", endpoint_model)
-    settings["layers"] = options.layers_in(layer)
-    settings["store_texts"] = store_texts
+    settings |= {"layers": options.layers_in(layer), "tune": tune, "store_texts": store_texts}
     settings |= {"table_columns": table_columns, "ignore_columns": ignore_columns}
     settings |= {"category_columns": category_columns}
-    with progress_bar("Fitting"):
+    with progress_bar("Fitting", shown=not tune):
         recognizer, accounts = fit_tables(train, calibration, columns, head, table, **settings)
     recognizer.save(output)
 

@@ -13,11 +13,12 @@ from cognizance.data import Dataset
 from cognizance.data.dataset import RawInput
 from cognizance.data.layers import layer_choice
 from cognizance.encoders.endpoint import URL_VARIABLE, Endpoint, is_url
-from cognizance.encoders.hub import BACKENDS, open_network
+from cognizance.encoders.hub import BACKENDS, open_network, tune_network
 from cognizance.encoders.network import LEAST_ROUNDING, SAME, Network, distance
 from cognizance.encoders.own import OWN_BACKENDS, open_own
 from cognizance.encoders.raw import Kind, items_of
-from cognizance.errors import CognizanceError
+from cognizance.encoders.tuning import Tuning
+from cognizance.errors import CognizanceError, OptionError
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 
@@ -36,7 +37,8 @@ class NetworkRecord:
     `rounding` is the share of that by which a batch differed from single rows. `prompt` goes in
     front of every text; it is the user's, or else the model's own. `backend` is what runs the
     model, and `None` until first use if the user left that open. `tolerance` is how far other
-    hardware may move the probe. `layers` is the user's choice of inner layers.
+    hardware may move the probe. `layers` is the user's choice of inner layers, and `tuning` is
+    what training on the user's examples changed.
 
     For the user's own encoder, `name` is that of the function or of the endpoint's model, and
     `own` is the thing itself, which no model file holds. `address` only reminds the user.
@@ -52,6 +54,7 @@ class NetworkRecord:
     tolerance: float = SAME
     address: str | None = None
     layers: tuple[str | int, ...] = ()
+    tuning: Tuning | None = None
     own: Callable[[list[Any]], Any] | None = field(default=None, metadata={"stored": False})
 
     @classmethod
@@ -97,7 +100,7 @@ class NetworkRecord:
         if self.backend in OWN_BACKENDS:
             network = open_own(self._passed_again(), self.name, kind)
         else:
-            network = open_network(kind, role, self.name, self.revision, self.backend)
+            network = open_network(kind, role, self.name, self.revision, self.backend, self.tuning)
         network = network.with_layers(self.layers) if self.layers else network
         return network if self.prompt is None else network.prompted(self.prompt)
 
@@ -232,6 +235,33 @@ class Encoder:
         assert result is not None
         return replace(result, raw=RawInput(items, record))
 
+    @property
+    def tuning(self) -> Tuning | None:
+        return self.sources.get("encoder", _DEFAULT).tuning
+
+    def require_tunable(self) -> None:
+        """Refuse networks that are not this library's to train."""
+        if "classifier" in self.sources or self.sources["encoder"].own is not None:
+            raise OptionError(
+                "Only a Hugging Face encoder can be tuned, and not your own function, endpoint or "
+                "classifier.",
+                "Name such an encoder, or leave out {tune}.",
+                tune=None,
+            )
+
+    def tuned(self, rows: Dataset, title: str) -> Self:
+        """The pretrained encoder, trained on these known rows, which it has itself embedded."""
+        source = self.sources["encoder"]
+        return self._with(tune_network(source.name, source.revision, source.prompt, rows, title))
+
+    def untuned(self) -> Self:
+        return self._with(None)
+
+    def _with(self, tuning: Tuning | None) -> Self:
+        return type(self)({"encoder": replace(self.sources["encoder"], tuning=tuning)})._completed(
+            "texts"
+        )
+
     def _completed(self, kind: Kind) -> Self:
         sources = {
             role: replace(source, name=source.name or DEFAULT_ENCODERS[kind])
@@ -269,6 +299,7 @@ class Encoder:
         if other is not self and (
             other is None
             or other.kind != kind
+            or other.tuning != self.tuning
             or (self.sources and self.sources.keys() != other.sources.keys())
             or not all(same(source, other.sources[role]) for role, source in self.sources.items())
         ):
@@ -312,6 +343,7 @@ class Encoder:
             | (each.preprocessing or {})
             | ({"address": each.address} if each.address else {})
             | ({"prompt": each.prompt} if each.prompt else {})
+            | ({"tuned_on": each.tuning.rows} if each.tuning else {})
             for role, each in self.sources.items()
         }
 

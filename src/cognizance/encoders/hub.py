@@ -11,9 +11,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from cognizance.data import Dataset
 from cognizance.encoders.extras import needing
 from cognizance.encoders.network import Network, Unsupported, cause_of
 from cognizance.encoders.raw import Kind
+from cognizance.encoders.tuning import Tuning
 from cognizance.encoders.turns import FairLock
 from cognizance.errors import CognizanceError
 
@@ -33,21 +35,26 @@ if hasattr(os, "register_at_fork"):
 
 
 def open_network(
-    kind: Kind, role: str, name: str, revision: str | None, backend: str | None
+    kind: Kind,
+    role: str,
+    name: str,
+    revision: str | None,
+    backend: str | None,
+    tuning: Tuning | None = None,
 ) -> Network:
     """Without a `backend`, ONNX Runtime is taken where it is installed and can run the model."""
     with _OPENING:
         try:
             if (kind, role) != ("texts", "encoder") or backend == "torch":
-                return _on_torch(kind, role, name, revision)
+                return _on_torch(kind, role, name, revision, tuning)
             has_torch = find_spec("sentence_transformers") is not None
             if backend is None and has_torch and not all(map(find_spec, _ONNX_EXTRA)):
-                return _on_torch(kind, role, name, revision)
+                return _on_torch(kind, role, name, revision, tuning)
             try:
-                return _on_onnx(name, revision, backend)
+                return _on_onnx(name, revision, backend, tuning)
             except Unsupported as error:
                 if backend is None and has_torch:
-                    return _on_torch(kind, role, name, revision)
+                    return _on_torch(kind, role, name, revision, tuning)
                 way_out = "Leave the backend out" if has_torch else "Install the text extra"
                 raise ValueError(f"{error}. {way_out} to run it on PyTorch") from error
         except CognizanceError:
@@ -58,17 +65,37 @@ def open_network(
             ) from error
 
 
-def _on_torch(kind: Kind, role: str, name: str, revision: str | None) -> Network:
+def tune_network(
+    name: str, revision: str | None, prompt: str | None, rows: Dataset, title: str
+) -> Tuning:
+    """Train a text encoder on known rows, under a progress bar with this title."""
+    with needing("tune"):
+        from cognizance.encoders.training import train
+
+    with _quietly():
+        try:
+            folder = _fetched(name, revision, _DATA_FILES)[0]
+            _refuse_code(folder)
+            return train(str(folder), prompt, rows, title)
+        except ValueError as error:
+            raise CognizanceError(f"Cannot tune {name!r}: {cause_of(error)}.") from error
+
+
+def _on_torch(
+    kind: Kind, role: str, name: str, revision: str | None, tuning: Tuning | None
+) -> Network:
     extra, module, class_name = _NETWORKS[kind, role]
     with needing(extra):
         network_type = getattr(import_module(f"cognizance.encoders.{module}"), class_name)
         with _quietly():
             folder, revision = _fetched(name, revision, _DATA_FILES)
             _refuse_code(folder)
-            return _opened(network_type, folder, revision, _stamp(folder))
+            return _opened(network_type, folder, revision, _stamp(folder), *filter(None, [tuning]))
 
 
-def _on_onnx(name: str, revision: str | None, backend: str | None) -> Network:
+def _on_onnx(
+    name: str, revision: str | None, backend: str | None, tuning: Tuning | None
+) -> Network:
     with needing("onnx"):
         from cognizance.encoders.onnx.layout import SETTINGS_FILES, Layout
         from cognizance.encoders.onnx.text import OnnxEncoder
@@ -82,7 +109,7 @@ def _on_onnx(name: str, revision: str | None, backend: str | None) -> Network:
                 break
         # On other architectures, nobody has measured what 8 bits cost.
         backend = backend or ("onnx-int8" if layout.is_bert else "onnx")
-        return _opened(OnnxEncoder, folder, revision, _stamp(folder), backend)
+        return _opened(OnnxEncoder, folder, revision, _stamp(folder), backend, tuning)
 
 
 def _fetched(name: str, revision: str | None, patterns: list[str]) -> tuple[Path, str | None]:
@@ -114,7 +141,7 @@ def _stamp(folder: Path) -> Any:
 
 
 @lru_cache(maxsize=4)
-def _opened(kind: Any, folder: Path, revision: str | None, stamp: Any, *settings: str) -> Network:
+def _opened(kind: Any, folder: Path, revision: str | None, stamp: Any, *settings: Any) -> Network:
     """`stamp` keeps a folder that was saved again from being served out of the cache."""
     network: Network = kind(str(folder), *settings)
     network.revision = revision

@@ -20,6 +20,7 @@ from cognizance.encoders.torch_models import (
     loaded,
     require_trained,
 )
+from cognizance.encoders.tuning import Tuning
 from cognizance.encoders.vocabulary import Tokenizer, Tokens
 
 _TOKENS_IN_BATCH = 1024
@@ -29,10 +30,14 @@ _TOKENS_ON_ACCELERATOR = 16384
 class TextEncoder(TextNetwork):
     """A Sentence Transformers model, or a Transformers model as that library pools it."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, tuning: Tuning | None = None) -> None:
         from sentence_transformers import SentenceTransformer
 
         self.model: Any = SentenceTransformer(folder, model_kwargs=dict(WEIGHTS), **SAFELY)
+        if tuning:
+            device = self.model.device
+            tuning.apply(weight.numpy(force=True) for weight in self.model.cpu().parameters())
+            self.model.to(device)
         self.prompt = self.model.prompts.get(self.model.default_prompt_name or "") or None
         parts = list(_transformers_in(self.model, Path(folder)))
         own = self.model.tokenizer

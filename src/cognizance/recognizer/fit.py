@@ -26,9 +26,17 @@ _SAMPLE_PER_CLASS = 10
 def fit(model: Fitted, rows: Dataset) -> Fitted:
     """Fit the head, if it is not the user's, and the scorer. `model` gives settings and layout."""
     rows.check()  # before dropping any, so that a refusal names the row as the user counts it
-    rows = replace(rows, ids=np.arange(len(rows)) if rows.ids is None else rows.ids, raw=None)
-    model = replace(model, accounts={"fit": rows.account(always_unknown=~rows.scored)})
-    return fit_known(model, rows.where(known_rows(rows)))
+    return fit_known(accounted(model, rows), numbered(rows).where(known_rows(rows)))
+
+
+def numbered(rows: Dataset) -> Dataset:
+    """The rows without their raw input, and with their positions as ids if they have no others."""
+    return replace(rows, ids=np.arange(len(rows)) if rows.ids is None else rows.ids, raw=None)
+
+
+def accounted(model: Fitted, rows: Dataset) -> Fitted:
+    """The model with its count of these training rows, and of no earlier ones."""
+    return replace(model, accounts={"fit": rows.account(always_unknown=~rows.scored)})
 
 
 def known_rows(rows: Dataset) -> Mask:

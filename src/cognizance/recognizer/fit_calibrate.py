@@ -1,11 +1,11 @@
 """A calibrated recognizer from one labelled set, in which every row counts."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cognizance.arrays import Mask, Vector
+from cognizance.arrays import Index, Mask, Vector
 from cognizance.calibration import LOWEST, Promise
 from cognizance.data import Dataset
 from cognizance.data.labels import UNKNOWN
@@ -16,7 +16,7 @@ from cognizance.recognizer import cross_validation as cv
 from cognizance.recognizer.calibrate import calibrate, with_cutoff, without_cutoff
 from cognizance.recognizer.candidates import with_true_class
 from cognizance.recognizer.decide import scores
-from cognizance.recognizer.fit import fit_known, known_rows
+from cognizance.recognizer.fit import accounted, fit_known, known_rows, numbered
 from cognizance.recognizer.model import Calibrated, Fitted, lowered
 from cognizance.recognizer.repeats import Repeats
 from cognizance.recognizer.validation import Validation
@@ -30,27 +30,54 @@ _FEWEST_CLASSES_TO_LEAVE_OUT = 3
 _ROWS_TO_LEAVE_CLASSES_OUT = 1500
 
 
+class Roles(NamedTuple):
+    """The positions of a labelled set's rows, in an order that rests on their content alone.
+
+    Attributes:
+        known: The rows to train on.
+        unknown: The rows that serve as examples of unknowns.
+        unscored: Known rows that are always rejected.
+    """
+
+    known: Index
+    unknown: Index
+    unscored: Index
+
+    @classmethod
+    def of(cls, rows: Dataset) -> Self:
+        rows.check()  # before sorting, so that a refusal names the row as the user counts it
+        order = content_order(rows)
+        unknown = order[((rows.index == UNKNOWN) & rows.scored)[order]]
+        return cls(
+            order[known_rows(rows)[order]],
+            unknown[:: len(unknown) // _MOST_UNKNOWN_EXAMPLES + 1],
+            np.flatnonzero((rows.index != UNKNOWN) & ~rows.scored),
+        )
+
+    def training(self, rows: Dataset) -> Dataset:
+        """The known rows, with the examples of unknowns beside them."""
+        training = numbered(rows).take(self.known)
+        if not (len(self.unknown) and rows.has_embeddings):
+            return training
+        return replace(training, unknown_examples=np.asarray(rows.embeddings[self.unknown]))
+
+    def hopeless(self, rows: Dataset, share: float = 1.0) -> Dataset:
+        """That share of the unscored rows."""
+        return numbered(rows).take(self.unscored[: round(len(self.unscored) * share)])
+
+
 def fit_calibrate(model: Fitted, rows: Dataset) -> Calibrated:
     """Fit on all rows and cross-validate the cut-off, or hold some out if they are ample."""
-    rows.check()  # before sorting, so that a refusal names the row as the user counts it
-    rows = replace(rows, ids=np.arange(len(rows)) if rows.ids is None else rows.ids, raw=None)
-    model = replace(model, accounts={"fit": rows.account(always_unknown=~rows.scored)})
-    order = content_order(rows)
-    training = rows.take(order[known_rows(rows)[order]])
-    unknown = order[((rows.index == UNKNOWN) & rows.scored)[order]]
-    if len(unknown) and rows.has_embeddings:
-        examples = rows.embeddings[unknown[:: len(unknown) // _MOST_UNKNOWN_EXAMPLES + 1]]
-        training = replace(training, unknown_examples=np.asarray(examples))
-    hopeless = rows.take((rows.index != UNKNOWN) & ~rows.scored)
-
+    roles = Roles.of(rows)
+    model, training = accounted(model, rows), roles.training(rows)
     if (held := rows_to_hold_out(training, model.promise)) is None:
-        fitted = fit_known(model, training)
+        fitted, hopeless = fit_known(model, training), roles.hopeless(rows)
         refitter = _refitter(model, training)
         result = replace(cross_validated(fitted, training, hopeless, refitter), refittable=True)
         missing = _missing_class(result, training, refitter)
     else:
         fitted = fit_known(model, training.take(Splits.of(training).unseen_by(held)))
-        result = held_out(fitted, training, held, hopeless[: round(len(hopeless) * held.mean())])
+        result = held_out(fitted, training, held, roles.hopeless(rows, held.mean()))
         sample = training.take(training.sample(_ROWS_TO_LEAVE_CLASSES_OUT))
         refitter = _refitter(model, sample)
         small = cross_validated(fit_known(model, sample), sample, sample[:0], refitter)
@@ -60,11 +87,11 @@ def fit_calibrate(model: Fitted, rows: Dataset) -> Calibrated:
 
 
 def rows_to_hold_out(
-    training: Dataset, promise: Promise, share: float | None = None
+    training: Dataset, promise: Promise, share: float | None = None, ample: int = AMPLE
 ) -> Mask | None:
     """A random `share` of the units; without one, only if the rows are ample. Otherwise `None`."""
     splits, y = Splits.of(training), training.index
-    if share is None and splits.n_units <= AMPLE:
+    if share is None and splits.n_units <= ample:
         return None
     wanted = min(round((share or _SHARE_HELD_OUT) * splits.n_units), _MOST_HELD_OUT)
     held: Mask = splits.shuffle < wanted

@@ -78,6 +78,7 @@ class Settings:
     unknown_label: Label | None = None
     sigmoid: bool = False
     store_texts: bool = False
+    tune: bool = False
     encoder: Encoder | None = None
     columns: dict[str, str] = field(default_factory=dict)
     """The names that the training table had for its text, label and other columns, by role."""

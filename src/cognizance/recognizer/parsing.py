@@ -100,6 +100,8 @@ def training_rows(
 
     With `one_class`, rows without labels or a classifier are all of one class.
     """
+    if model.tune:
+        require_texts_to_tune(data, head)
     settings, data = _first_use(Settings(**model.fields_of(Settings)), data)
     arrays, raw = _arrays(data), _raw(data)
     if head is None and raw is not None:
@@ -165,6 +167,16 @@ def with_groups(rows: Dataset, groups: Any) -> Dataset:
             "group; a row that belongs with no other can have a group of its own."
         )
     return replace(rows, groups=np.unique(list(map(appearance, names)), return_inverse=True)[1])
+
+
+def require_texts_to_tune(data: Mapping[str, Any], head: Any = None) -> None:
+    """Refuse training rows on which no text encoder can be tuned."""
+    if data.get("texts") is None or head is not None:
+        raise OptionError(
+            "Tuning trains a text encoder and a new head on labelled texts.",
+            "Fit on texts without a head of your own, or leave out {tune}.",
+            tune=None,
+        )
 
 
 def _with_texts(rows: Dataset, data: Mapping[str, Any]) -> Dataset:

@@ -12,7 +12,7 @@ from cognizance.data.splits import Splits, content_order
 from cognizance.errors import CognizanceError
 from cognizance.recognizer import parsing
 from cognizance.recognizer.cross_validation import Refitter
-from cognizance.recognizer.fit import fit, fit_known
+from cognizance.recognizer.fit import accounted, fit, fit_known
 from cognizance.recognizer.fit_calibrate import AMPLE, cross_validated, held_out, rows_to_hold_out
 from cognizance.recognizer.model import Fitted, Settings
 
@@ -105,7 +105,7 @@ class Trainer(ABC, Generic[C]):
         rows.check()
         rows = parsing.with_groups(replace(rows, raw=None), self.groups)
         order = content_order(rows)
-        model = replace(trained.model, accounts={"fit": rows.account(always_unknown=~rows.scored)})
+        model = accounted(trained.model, rows)
         training = rows[order[rows.scored[order]]]
         model = replace(model, copy_distance=self.copy_distance(trained.classifier))
         Splits.of(training, model.copy_distance)

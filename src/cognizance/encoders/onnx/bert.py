@@ -13,6 +13,7 @@ from safetensors.numpy import load_file
 from cognizance.arrays import Array
 from cognizance.encoders.network import Unsupported
 from cognizance.encoders.onnx.graph import CONTRIB, IDS, MASK, Graph
+from cognizance.encoders.tuning import Tuning
 
 _USUAL = {
     "hidden_act": "gelu",
@@ -30,15 +31,19 @@ def is_bert(config: dict[str, Any]) -> bool:
     )
 
 
-def bert(config: dict[str, Any], file: Path) -> tuple[Graph, str]:
+def bert(config: dict[str, Any], file: Path, tuning: Tuning | None = None) -> tuple[Graph, str]:
     """The graph, and the name of its last hidden states."""
     graph = Graph()
-    stored = {_modern(name): values for name, values in load_file(file).items()}
+    stored = {
+        _modern(name): np.asarray(values, np.float32) for name, values in load_file(file).items()
+    }
+    if tuning:
+        tuning.apply(stored.values())
 
     def weight(name: str) -> Array:
         if name not in stored:
             raise Unsupported(f"its files lack the weight {name}")
-        return np.asarray(stored[name], np.float32)
+        return stored[name]
 
     def product(values: str, layer: str) -> str:
         return graph.add("MatMul", values, weight(f"{layer}.weight").T)

@@ -1,5 +1,6 @@
 """A model's own ONNX file as a graph that can be built on."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,14 @@ def read_graph(file: Path, *, wants_states: bool) -> tuple[Graph, str, bool, lis
             names[:] = [f"own/{name}" if name == EMBEDDINGS else name for name in names]
     output = f"own/{output}" if output == EMBEDDINGS else output
     return graph, graph.add("Cast", output, to=TensorProto.FLOAT), pooled, sorted(files)
+
+
+def matrices_of(graph: Graph) -> Iterator[Array]:
+    """The weights of the graph's products as outputs x inputs, to be changed in place."""
+    used = {node.input[1] for node in graph.nodes if node.op_type == "MatMul"}
+    for name in used & graph.weights.keys():
+        graph.weights[name] = graph.weights[name].copy()  # those of a file are read-only
+        yield graph.weights[name].T
 
 
 def _domain(name: str) -> str:

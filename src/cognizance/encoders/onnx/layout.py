@@ -11,11 +11,12 @@ from tokenizers import Tokenizer, normalizers
 
 from cognizance.encoders.network import Unsupported
 from cognizance.encoders.onnx.bert import bert, is_bert
-from cognizance.encoders.onnx.files import read_graph
+from cognizance.encoders.onnx.files import matrices_of, read_graph
 from cognizance.encoders.onnx.graph import EMBEDDINGS, IDS, MASK, Graph
 from cognizance.encoders.onnx.pooling import dense, pooled, unit_length
 from cognizance.encoders.text import MOST_TOKENS, STATIC_TOKENS, USUAL_TOKENS
 from cognizance.encoders.tokenizers import unknown_token
+from cognizance.encoders.tuning import Tuning
 
 SETTINGS_FILES = ["*.json"]
 """What a `Layout` needs at first. It then says which weights to fetch."""
@@ -95,7 +96,7 @@ class Layout:
         tokenizer.enable_truncation(int(min(most, MOST_TOKENS)), direction=side)
         return tokenizer
 
-    def graph(self, tokenizer: Tokenizer) -> tuple[Graph, list[Path]]:
+    def graph(self, tokenizer: Tokenizer, tuning: Tuning | None = None) -> tuple[Graph, list[Path]]:
         """The whole way from token ids to embeddings, and the files that its weights are from."""
         file = self.network_file()
         if file is None:
@@ -107,11 +108,13 @@ class Layout:
         if file.suffix == ".onnx":
             graph, values, is_pooled, files = read_graph(file, wants_states=bool(self._modules))
             modules = [] if is_pooled else modules
+            if tuning:
+                tuning.apply(matrices_of(graph))
         elif self.is_static:
             graph, values = self._static(file, unknown_token(tokenizer))
             modules = self._modules[1:]
         else:
-            graph, values = bert(self._config, file)
+            graph, values = bert(self._config, file, tuning)
         for kind, place in modules:
             settings = _settings(place / "config.json")
             if kind == "Pooling":

@@ -16,6 +16,7 @@ from cognizance.encoders.onnx.int8 import is_quantised, quantise
 from cognizance.encoders.onnx.layout import Layout
 from cognizance.encoders.text import PROBES, TextNetwork
 from cognizance.encoders.tokenizers import BareTokenizer
+from cognizance.encoders.tuning import Tuning
 from cognizance.encoders.vocabulary import Tokens
 from cognizance.kernels.pool import map_blocks, threads
 
@@ -31,9 +32,9 @@ _TRIAL_SHAPE = (7, 13)
 class OnnxEncoder(TextNetwork):
     """A text encoder whose inputs are lists of token ids. Nothing is ever padded."""
 
-    def __init__(self, folder: str, backend: str) -> None:
+    def __init__(self, folder: str, backend: str, tuning: Tuning | None = None) -> None:
         self._layout = layout = Layout(Path(folder))
-        self.backend = backend
+        self.backend, self._tuning = backend, tuning
         self.prompt = layout.prompt
         self._own = layout.tokenizer()
         tokenizer = BareTokenizer(self._own, add_special_tokens=not layout.is_static)
@@ -82,7 +83,7 @@ class OnnxEncoder(TextNetwork):
         return self._session.run(nothing, nothing)
 
     def _graph(self) -> tuple[Graph, list[Path]]:
-        graph, files = self._layout.graph(self._own)
+        graph, files = self._layout.graph(self._own, self._tuning)
         if self.backend == "onnx-int8":
             quantise(graph)
         return graph, files
