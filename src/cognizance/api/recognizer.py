@@ -28,10 +28,10 @@ from cognizance.recognizer.fit_table import fit_table, learns_table
 from cognizance.recognizer.model import Calibrated, Fitted, Settings
 from cognizance.recognizer.parsing import Data
 from cognizance.recognizer.rules import LeastRiskRule, promised_rule
+from cognizance.recognizer.tuning import fit_calibrate_tuned, fit_tuned
 from cognizance.scorers import Scorer, resolve
 from cognizance.scorers.combining import Scaled, SoftMin, learns
 from cognizance.scorers.protocol import built, require, scorer_name
-from cognizance.recognizer.tuning import fit_calibrate_tuned, fit_tuned
 from cognizance.tabular.encoder import ForestEncoder
 from cognizance.tabular.survey import ColumnChoice
 from cognizance.traffic import discover as discovering

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import torch
 from peft import LoraConfig, inject_adapter_in_model
-from peft.tuners.lora import LoraLayer
 from sentence_transformers import SentenceTransformer
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
@@ -134,7 +133,7 @@ class _Classifier(nn.Module):
         """B and A of each layer that changed. One that is never run, such as a pooler, has not."""
         found = {}
         for name, layer in self.encoder[0].auto_model.named_modules():
-            if isinstance(layer, LoraLayer):
+            if name in self._marks:
                 b, a = (
                     each["default"].weight.numpy(force=True)
                     for each in (layer.lora_B, layer.lora_A)

@@ -101,7 +101,7 @@ def training_rows(
     With `one_class`, rows without labels or a classifier are all of one class.
     """
     if model.tune:
-        require_texts_to_tune(data, head)
+        _require_texts_to_tune(data, head)
     settings, data = _first_use(Settings(**model.fields_of(Settings)), data)
     arrays, raw = _arrays(data), _raw(data)
     if head is None and raw is not None:
@@ -133,6 +133,8 @@ def without_training(
     model: Settings, data: Mapping[str, Any], labels: Any = None
 ) -> tuple[Fitted, dict[str, Any]]:
     """A model of logits alone, with the layout of these, and the data as `encoded` gives it."""
+    if model.tune:
+        _require_texts_to_tune(data)
     settings, recipe = Settings(**model.fields_of(Settings)), model.recipe
     if model.encoder and "classifier" in model.encoder.sources and not model.encoder.kind:
         settings, data = _first_use(settings, data)
@@ -169,7 +171,7 @@ def with_groups(rows: Dataset, groups: Any) -> Dataset:
     return replace(rows, groups=np.unique(list(map(appearance, names)), return_inverse=True)[1])
 
 
-def require_texts_to_tune(data: Mapping[str, Any], head: Any = None) -> None:
+def _require_texts_to_tune(data: Mapping[str, Any], head: Any = None) -> None:
     """Refuse training rows on which no text encoder can be tuned."""
     if data.get("texts") is None or head is not None:
         raise OptionError(
