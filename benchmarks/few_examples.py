@@ -34,17 +34,17 @@ def embedded(path, cache):
     return np.load(kept).astype(np.float32), frame.label.to_numpy(str)
 
 
-def few(train, test, shots, seed):
+def few(train, test, shots, seed, n_classes=CLASSES, most=MOST_TEST_ROWS):
     """Training rows and labels, known test rows and labels, and unknown test rows."""
     random = np.random.default_rng([2027, shots, seed])
     (x, y), (others, theirs) = train, test
-    classes = random.choice(np.unique(y), CLASSES, replace=False)
+    classes = random.choice(np.unique(y), n_classes, replace=False)
     rows = [random.permutation(np.flatnonzero(y == name)) for name in classes]
-    end = min(map(len, rows))
+    end = min(*map(len, rows), shots + most // n_classes)
     fit, known = (
         np.concatenate([r[part] for r in rows]) for part in (np.s_[:shots], np.s_[shots:end])
     )
-    unknown = random.permutation(np.flatnonzero(~np.isin(theirs, classes)))[:MOST_TEST_ROWS]
+    unknown = random.permutation(np.flatnonzero(~np.isin(theirs, classes)))[:most]
     return x[fit], y[fit], x[known], y[known], others[unknown]
 
 

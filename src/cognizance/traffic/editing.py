@@ -110,8 +110,9 @@ def _require_removable(model: Calibrated) -> None:
         return
     if model.calibration.basis == "cross-validation" and not model.refittable:
         raise CognizanceError(
-            "The cut-off came from cross-validating your estimator, which only fit can do again. "
-            "Fit without that class, or first calibrate on labelled rows or update."
+            "The cut-off came from cross-validating your estimator or a tuned encoder, which only "
+            "fit can do again. Fit without that class, or first calibrate on labelled rows or "
+            "update."
         )
     if np.any(model.held_out.index == UNKNOWN):
         raise CognizanceError(
