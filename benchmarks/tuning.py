@@ -143,7 +143,8 @@ def times(data, folder):
     return (
         f"`cognizance fit --tune` takes {listed(taken)} on {listed(f'{n:,}' for n in TIMED_ROWS)} "
         "short texts; the first two are cross-validated, which tunes six times. This processor has "
-        f"bfloat16 instructions. Deciding takes {tuned / frozen:.2f} times as long as without tuning."
+        f"bfloat16 instructions. Deciding takes {tuned / frozen:.2f} times as long as without "
+        "tuning."
     )
 
 

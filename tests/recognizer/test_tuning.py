@@ -79,36 +79,33 @@ def test_every_backend_runs_the_network_that_was_trained(folder, monkeypatch, tm
 def test_no_row_is_scored_by_an_encoder_that_saw_its_group(folder, monkeypatch, ample):
     texts, labels = by_day(600 if ample else 150)
     groups = np.arange(len(texts)) // 2
-    group_of, taught, scored = dict(zip(texts, groups.tolist(), strict=True)), [], []
-    train, held_out, cross_validated = training.train, tuning.held_out, tuning.cross_validated
+    group_of, taught = dict(zip(texts, groups.tolist(), strict=True)), []
+    train, left_out = training.train, tuning.left_out
 
     def training_on(folder, prompt, rows, title):
         taught.append({group_of[text] for text in rows.raw.items})
         return train(folder, prompt, rows, title)
 
-    def holding_out(model, rows, held, hopeless):
-        scored.append((set(groups[rows.ids[held]]), taught[-1]))
-        return held_out(model, rows, held, hopeless)
-
-    def folding(model, rows, hopeless, refitter):
-        def refit(*arguments):
-            fitted, held = refitter.refit(*arguments)
-            scored.append((set(groups[held.ids]), taught[-1]))
-            return fitted, held
-
-        return cross_validated(model, rows, hopeless, refitter._replace(refit=refit))
+    def marking(model, rows, *more):
+        """A row that its encoder has seen gets a score that no other could."""
+        found = left_out(model, rows, *more)
+        seen = np.isin(groups[rows.ids[found.rows]], list(taught[-1]))
+        return found._replace(parts=[np.where(seen, 1e6, part) for part in found.parts])
 
     monkeypatch.setattr(training, "train", training_on)
-    monkeypatch.setattr(tuning, "held_out", holding_out)
-    monkeypatch.setattr(tuning, "cross_validated", folding)
+    monkeypatch.setattr(tuning, "left_out", marking)
     monkeypatch.setattr(tuning, "_AMPLE", 200)
     recognizer = Recognizer(false_rejection=0.1, encoder=folder, tune=True)
     facts = recognizer.fit_calibrate(texts=texts, labels=labels, groups=groups).describe()
 
-    assert all(held and not held & seen for held, seen in scored)
-    counts = sum(len(held) for held, _ in scored), facts["basis"]
-    assert counts == ((60, "held-out") if ample else (75, "cross-validation"))
     assert facts["encoder"]["tuned_on"] == facts["training_rows"] > 0.7 * len(texts)
+    if ample:
+        assert facts["basis"] == "held-out"
+        assert not set(groups[recognizer.model.held_out.ids]) & taught[0]
+    else:
+        scores = recognizer.model.calibration.scores
+        assert (facts["basis"], len(scores), len(taught)) == ("cross-validation", 150, 6)
+        assert scores.max() < 100
 
 
 def test_order_copies_and_an_earlier_tuning_change_nothing(tuned):
@@ -152,8 +149,12 @@ def test_what_cannot_be_tuned_is_refused(folder):
             Recognizer(tune=True).fit_calibrate(**data, labels=labels)
     with pytest.raises(CognizanceError, match="on labelled texts"):
         Recognizer(tune=True).calibrate(logits=numbers)
-    with pytest.raises(CognizanceError, match="all of one"):
+    with pytest.raises(CognizanceError, match="these rows have fewer than two"):
         Recognizer(encoder=folder, tune=True).fit_calibrate(texts=texts)
+    with pytest.raises(CognizanceError, match="outside one fold have fewer than two"):
+        Recognizer(encoder=folder, tune=True).fit_calibrate(
+            texts=texts, labels=labels, groups=[1] * 60
+        )
 
 
 WITHOUT_PYTORCH = """

@@ -45,7 +45,7 @@ class Splits:
         def find() -> Splits:
             rows = numbers_of(training)
             first, point = equal_rows(rows)
-            even = EvenColumns.of(rows[first[:: len(first) // SAMPLE + 1]])
+            even = _even_columns(rows, first)
             if farthest is not None:
                 even = even._replace(spread=np.ones_like(even.spread))
             block, radius = near_copies(
@@ -55,6 +55,11 @@ class Splits:
             return found if training.groups is None else found.by(training.groups)
 
         return training.once(cls, find)
+
+    def carry_to(self, training: Dataset) -> None:
+        """Make these the splits of the same rows in other numbers, which may draw rows together."""
+        even = _even_columns(numbers_of(training), self.first)
+        training.once(Splits, lambda: replace(self, even=even))
 
     def by(self, unit: Index) -> Self:
         """The same rows, left out by these numbers instead."""
@@ -129,6 +134,10 @@ class Splits:
         return np.searchsorted(
             units * n_points + self.hidden.indices, self.unit * n_points + self.point
         )
+
+
+def _even_columns(rows: Matrix, first: Index) -> EvenColumns:
+    return EvenColumns.of(rows[first[:: len(first) // SAMPLE + 1]])
 
 
 def numbers_of(rows: Dataset) -> Matrix:

@@ -33,7 +33,7 @@ _SCALE_PER_NAT, _LEAST_SCALE = 5.0, 8.0
 classmates close together, which helps a few broad classes and blurs many narrow ones."""
 _WARM_UP = 0.1
 _BATCH = 32
-_EPOCHS = 2
+_EPOCHS = 3
 _FEWEST_STEPS, _MOST_STEPS = 20, 2000
 _MOST_TOKENS = 256
 """Training reads only this much of a text, since it holds every layer's values in memory."""

@@ -1,8 +1,8 @@
 """Scoring each training row by a model that saw neither it, its near copies nor its group."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -44,6 +44,21 @@ class LeftOut(NamedTuple):
     true_class: TrueClass | None = None
     always_unknown: Mask | None = None
     """The rows that their model could not score, such as texts with none of its words."""
+
+    @classmethod
+    def by_fold(cls, results: list[Self], folds: list[Mask]) -> Self:
+        """Each result's rows within its own fold. All have a `true_class`, and scored every row."""
+        kept = [fold[each.rows] for each, fold in zip(results, folds, strict=True)]
+
+        def joined(values: Iterable[Any]) -> Any:
+            return np.concatenate([each[own] for each, own in zip(values, kept, strict=True)])
+
+        order = np.argsort(joined(each.rows for each in results))
+        columns = [(r.rows, r.guess, *(r.true_class or ()), *r.parts) for r in results]
+        rows, guess, log_probability, place, *parts = (
+            joined(column)[order] for column in zip(*columns, strict=True)
+        )
+        return cls(rows, parts, guess, TrueClass(log_probability, place))
 
 
 def left_out(model: Fitted, training: Dataset, splits: Splits, refitter: Refitter) -> LeftOut:

@@ -72,14 +72,14 @@ def fit_calibrate(model: Fitted, rows: Dataset) -> Calibrated:
     model, training = accounted(model, rows), roles.training(rows)
     if (held := rows_to_hold_out(training, model.promise)) is None:
         fitted, hopeless = fit_known(model, training), roles.hopeless(rows)
-        refitter = _refitter(model, training)
+        refitter = refitter_of(model, training)
         result = replace(cross_validated(fitted, training, hopeless, refitter), refittable=True)
         missing = _missing_class(result, training, refitter)
     else:
         fitted = fit_known(model, training.take(Splits.of(training).unseen_by(held)))
         result = held_out(fitted, training, held, roles.hopeless(rows, held.mean()))
         sample = training.take(training.sample(_ROWS_TO_LEAVE_CLASSES_OUT))
-        refitter = _refitter(model, sample)
+        refitter = refitter_of(model, sample)
         small = cross_validated(fit_known(model, sample), sample, sample[:0], refitter)
         missing = _missing_class(small, sample, refitter)
     assert result.validation is not None
@@ -129,11 +129,19 @@ def held_out(model: Fitted, training: Dataset, held: Mask, hopeless: Dataset) ->
 
 
 def cross_validated(
-    model: Fitted, training: Dataset, hopeless: Dataset, refitter: cv.Refitter
+    model: Fitted,
+    training: Dataset,
+    hopeless: Dataset,
+    refitter: cv.Refitter,
+    unseen: cv.LeftOut | None = None,
 ) -> Calibrated:
-    """Set the cut-off of a model that was fitted on all of `training`, by leaving rows out."""
+    """Set the cut-off of a model that was fitted on all of `training`, by leaving rows out.
+
+    If its encoder was tuned on the rows, `unseen` has their results under encoders that were not.
+    """
     splits = Splits.of(training)
-    found = cv.left_out(model, training, splits, refitter)
+    own = cv.left_out(model, training, splits, refitter)
+    found = unseen or own
     if not len(found.rows):
         what = "groups" if training.groups is not None else "different rows"
         raise CognizanceError(
@@ -141,11 +149,12 @@ def cross_validated(
             f"for; there {'is one' if splits.n_units == 1 else f'are {splits.n_units}'}. Add more."
         )
     closed_form = refitter.fixed_features and leaves_out(model.scorer)
-    if not closed_form:
+    if unseen or not closed_form:
         model = replace(model, scorer=cv.tuned_on(model.scorer, found, splits))
     familiarity = lowered(cv.combined(model.scorer, found), found.always_unknown)
-    if closed_form and training.groups is None and len(found.rows) == len(training):
-        familiarity = familiarity + cv.equal_classes_bias(model, training, familiarity)
+    if closed_form and training.groups is None and len(own.rows) == len(training):
+        singly = cv.combined(model.scorer, own)
+        familiarity = familiarity + cv.equal_classes_bias(model, training, singly)
     rows = replace(training, groups=splits.unit, head=model.head).take(found.rows)
     rows = with_true_class(rows.with_arrays(familiarity=familiarity), found.true_class)
     validation = Validation.of(rows.index, found.guess, None)
@@ -174,7 +183,7 @@ def _with_repeats(model: Calibrated, training: Dataset) -> Calibrated:
     return model if repeats is None else replace(model, repeats=repeats).probed()
 
 
-def _refitter(model: Fitted, training: Dataset) -> cv.Refitter:
+def refitter_of(model: Fitted, training: Dataset) -> cv.Refitter:
     def refit(scorer: Any, allowed: Mask, scored: Mask) -> tuple[Fitted, Dataset]:
         fitted = fit_known(replace(model, recipe=scorer), training.take(allowed))
         return fitted, replace(training, head=fitted.head).take(scored)
