@@ -80,7 +80,7 @@ def test_no_row_is_scored_by_an_encoder_that_saw_its_group(folder, monkeypatch, 
     texts, labels = by_day(600 if ample else 150)
     groups = np.arange(len(texts)) // 2
     group_of, taught = dict(zip(texts, groups.tolist(), strict=True)), []
-    train, left_out = training.train, tuning.left_out
+    train, left_out, held_out = training.train, tuning.left_out, tuning.held_out
 
     def training_on(folder, prompt, rows, title):
         taught.append({group_of[text] for text in rows.raw.items})
@@ -92,7 +92,12 @@ def test_no_row_is_scored_by_an_encoder_that_saw_its_group(folder, monkeypatch, 
         seen = np.isin(groups[rows.ids[found.rows]], list(taught[-1]))
         return found._replace(parts=[np.where(seen, 1e6, part) for part in found.parts])
 
+    def holding_out(model, rows, held, hopeless):
+        assert not set(groups[rows.ids[held]]) & taught[-1]
+        return held_out(model, rows, held, hopeless)
+
     monkeypatch.setattr(training, "train", training_on)
+    monkeypatch.setattr(tuning, "held_out", holding_out)
     monkeypatch.setattr(tuning, "left_out", marking)
     monkeypatch.setattr(tuning, "_AMPLE", 200)
     recognizer = Recognizer(false_rejection=0.1, encoder=folder, tune=True)
@@ -100,8 +105,7 @@ def test_no_row_is_scored_by_an_encoder_that_saw_its_group(folder, monkeypatch, 
 
     assert facts["encoder"]["tuned_on"] == facts["training_rows"] > 0.7 * len(texts)
     if ample:
-        assert facts["basis"] == "held-out"
-        assert not set(groups[recognizer.model.held_out.ids]) & taught[0]
+        assert (facts["basis"], len(taught)) == ("held-out", 1)
     else:
         scores = recognizer.model.calibration.scores
         assert (facts["basis"], len(scores), len(taught)) == ("cross-validation", 150, 6)

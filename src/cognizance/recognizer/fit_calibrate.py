@@ -87,11 +87,11 @@ def fit_calibrate(model: Fitted, rows: Dataset) -> Calibrated:
 
 
 def rows_to_hold_out(
-    training: Dataset, promise: Promise, share: float | None = None, ample: int = AMPLE
+    training: Dataset, promise: Promise, share: float | None = None, ample: int | None = None
 ) -> Mask | None:
     """A random `share` of the units; without one, only if the rows are ample. Otherwise `None`."""
     splits, y = Splits.of(training), training.index
-    if share is None and splits.n_units <= ample:
+    if share is None and splits.n_units <= (ample or AMPLE):
         return None
     wanted = min(round((share or _SHARE_HELD_OUT) * splits.n_units), _MOST_HELD_OUT)
     held: Mask = splits.shuffle < wanted
