@@ -29,23 +29,28 @@ def columns(path, *names):
     return [np.array([row[name] for row in rows], object) for name in names]
 
 
-def two_commands(data, folder):
-    """Each test query's label ("" for unknown), and the seconds that each command took."""
+def two_commands(data, folder, *more):
+    """Each test query's label ("" for unknown) and best guess, and each command's seconds."""
     train, held_out, test = (data / f"clinc150_{part}.csv" for part in ("train", "cal", "test"))
     model, output, times = folder / "intents.cog", folder / "decided.csv", []
     for command in (
-        ["fit", train, "--text-column", "text", "--calibration", held_out, "-o", model],
+        ["fit", train, "--text-column", "text", "--calibration", held_out, "-o", model, *more],
         ["decide", model, test, "-o", output],
     ):
         start = time.perf_counter()
         subprocess.run([sys.executable, "-m", "cognizance", *command], check=True)
         times.append(time.perf_counter() - start)
-    return columns(output, "label")[0], times
+    return columns(output, "label", "best_guess"), times
 
 
-def detection(answers, truth):
+def detection(answers, guesses, truth):
     known = truth != ""
-    shares = answers[~known] == "", (answers == truth)[known], answers[known] == ""
+    shares = (
+        (guesses == truth)[known],
+        answers[~known] == "",
+        (answers == truth)[known],
+        answers[known] == "",
+    )
     return [f"{np.mean(share):.1%}" for share in shares]
 
 
@@ -100,6 +105,7 @@ def main():
     )
     with tempfile.TemporaryDirectory() as scratch:
         answers, (fitting, deciding) = two_commands(data, Path(scratch))
+        tuned, (tuning, _) = two_commands(data, Path(scratch), "--tune")
         images = image_time(Path(scratch))
 
     words = make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC())
@@ -118,14 +124,24 @@ def main():
         "CLINC150 has 150 intents, with 15,000 training, 3,000 calibration and 5,500 test queries. "
         "All settings are the defaults, which were tuned on this set.",
         table(
-            ["Start", "Out of scope, caught", "In scope, accepted and right", "Known rejected"],
             [
-                ["`cognizance fit`, `decide`; all-MiniLM-L6-v2", *detection(answers, truth)],
-                ["`OpenSetClassifier`; TF-IDF, linear SVM", *detection(bag.predict(texts), truth)],
+                "Start",
+                "Class accuracy",
+                "Out of scope, caught",
+                "In scope, accepted and right",
+                "Known rejected",
+            ],
+            [
+                ["`cognizance fit`, `decide`; all-MiniLM-L6-v2", *detection(*answers, truth)],
+                ["The same with `--tune`", *detection(*tuned, truth)],
+                [
+                    "`OpenSetClassifier`; TF-IDF, linear SVM",
+                    *detection(bag.predict(texts), bag.estimator_.predict(texts), truth),
+                ],
             ],
         ),
-        f"The two commands take {duration(fitting)} and {duration(deciding)}. Accepted rows keep "
-        "the wrapped model's own label: "
+        f"The two commands take {duration(fitting)} and {duration(deciding)}, and fitting with "
+        f"`--tune` takes {duration(tuning)}. Accepted rows keep the wrapped model's own label: "
         f"{agreement(bag.decide(texts), bag.estimator_.predict(texts))} for the SVM, and "
         f"{agreement(reviews.decide(texts=sample), np.array(own, object))} for a DistilBERT "
         "classifier.",

@@ -18,8 +18,9 @@ PenaltiesOption = Annotated[
     typer.Option(
         "--penalties",
         metavar="W,M,F|FILE",
-        help="After adapt, decide by least risk in place of the promise: the costs of a wrong "
-        "class, a missed unknown and a false rejection, as in 1,5,2; or a JSON file of a matrix.",
+        help="After update or adapt, decide by least risk in place of the promise: the costs of a "
+        "wrong class, a missed unknown and a false rejection, as in 1,5,2; or a JSON file of a "
+        "matrix.",
         rich_help_panel="Promise",
     ),
 ]

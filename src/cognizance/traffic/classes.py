@@ -33,7 +33,7 @@ class AddedClass:
             "The false-rejection limit covers it."
             if self.promised
             else "The false-rejection limit holds for the old classes, but not yet for this one: "
-            "for that, calibrate with labelled rows that include fresh ones of it."
+            "for that, update or calibrate with labelled rows that include fresh ones of it."
         )
         return (
             f"{self.name!r} has {counted(self.examples, 'example')}. Left out in turn, "
