@@ -88,16 +88,19 @@ def moments(
     return Moments(counts, means, found.within * (varies if diagonal else varies & varies[:, None]))
 
 
-def half_whitening(covariance: Matrix, width: int | None = None) -> tuple[Matrix, Vector]:
-    """The axes of a covariance S, and the gain along each of ((S + vI) / 2)^(-1/2).
+def half_whitening(
+    covariance: Matrix, width: int | None = None, shrinkage: float = 1.0
+) -> tuple[Matrix, Vector]:
+    """The axes of a covariance S, and the gain along each of ((S + svI) / (1 + s))^(-1/2).
 
-    v is the mean variance. Whitening fully would magnify the directions that are only noise.
+    v is the mean variance, and s the `shrinkage`.
+    Whitening fully would magnify the directions that are only noise.
     For a covariance within a `Span`, `width` is the number of columns that the rows really have.
     """
     variances, axes = np.linalg.eigh(covariance)
     # Classes of one distinct row each have no variance of their own to give a scale.
     level = max(variances.sum() / (width or len(variances)), 1e-4)
-    return axes, 1 / np.sqrt((np.maximum(variances, 0) + level) / 2)
+    return axes, 1 / np.sqrt((np.maximum(variances, 0) + shrinkage * level) / (1 + shrinkage))
 
 
 def shrunk(covariance: Matrix, shrinkage: float, width: int) -> Matrix:

@@ -10,26 +10,40 @@ from cognizance.errors import CognizanceError
 from cognizance.export.rows import (
     GraphBatch,
     nearest,
+    neighbors,
     norms,
     rounded,
     squares,
     standardize,
     times_transposed,
+    unit,
 )
-from cognizance.export.symbols import Tensor, take
+from cognizance.export.symbols import Tensor, take, unwrapped
 from cognizance.export.translation import shared, translated, translation, untranslated
 from cognizance.kernel_head import FAINTEST, KernelHead
-from cognizance.scorers.few_rows import SQUARE_FLOOR, NearestExample, ShrunkClassFit, Vote
+from cognizance.scorers.angles import ClassDistance, Direction, Discriminant
+from cognizance.scorers.few_rows import (
+    SQUARE_FLOOR,
+    NearestDirections,
+    NearestExample,
+    ShrunkClassFit,
+    TopVote,
+    Vote,
+    closeness,
+)
 from cognizance.scorers.gaussian import Mahalanobis, RelativeMahalanobis, Whitened
 from cognizance.scorers.last_layer import Fdbd, Nci, React, Scale, Vim
 from cognizance.scorers.neighbors import Neighbors, NNGuide
 from cognizance.scorers.space import (
     ACROSS_FLOOR,
+    NEIGHBORS,
+    AngularSpace,
     ClassFit,
     Distance,
     Projection,
     RelativeDistance,
     Space,
+    third_side,
 )
 from cognizance.scorers.tables import RowDistance, TopProbability
 from cognizance.scorers.unknown_examples import UnknownExamples
@@ -108,12 +122,51 @@ def _lengths(batch: GraphBatch, spread: Vector) -> Tensor:
 
 
 def _fit_to_classes(points: Tensor, classes: Whitened, between: Vector) -> Tensor:
+    along, across, to_class = _along_and_across(points, classes)
+    return np.sqrt(across + (along * along * (1 - between)).sum(1)) - np.sqrt(across + to_class)
+
+
+def _along_and_across(points: Tensor, classes: Whitened) -> tuple[Tensor, Tensor, Tensor]:
     along = standardize(points, classes.centre, classes.spread) @ classes.matrix
     across = np.maximum(squares(points) - squares(along), 0) + ACROSS_FLOOR
     halves = np.square(classes.means, dtype=np.float64).sum(1) / 2
     closest = (times_transposed(along, classes.means) - halves).argmax(1)
-    to_class = squares(along - take(classes.means, closest))
-    return np.sqrt(across + (along * along * (1 - between)).sum(1)) - np.sqrt(across + to_class)
+    return along, across, squares(along - take(classes.means, closest))
+
+
+# Many rows, by angle.
+
+
+def _nearest_directions(space: AngularSpace, batch: GraphBatch) -> tuple[Tensor, Tensor]:
+    def search() -> tuple[Tensor, Tensor]:
+        return neighbors(unit(shared(space.project, batch)), space.references.rows, NEIGHBORS)
+
+    return batch.once(space.references, search)
+
+
+@translation.register
+def _angular_space(space: AngularSpace, batch: GraphBatch) -> tuple[Tensor, Tensor]:
+    """`AngularSpace.nearest_point`."""
+    position, chord = (found[:, 0] for found in _nearest_directions(space, batch))
+    length = norms(shared(space.project, batch))
+    return position, unwrapped(third_side(length, take(space.radii, position), chord))
+
+
+@translation.register
+def _direction(scorer: Direction, batch: GraphBatch) -> Tensor:
+    positions, chords = _nearest_directions(scorer.space, batch)
+    return scorer.closeness(chords, take(scorer.space.chords, positions))
+
+
+@translation.register
+def _class_distance(scorer: ClassDistance, batch: GraphBatch) -> Tensor:
+    _, across, to_class = _along_and_across(shared(scorer.space.project, batch), scorer.classes)
+    return -np.log(across + to_class) / 2
+
+
+@translation.register
+def _discriminant(scorer: Discriminant, batch: GraphBatch) -> Tensor:
+    return -np.sqrt(_along_and_across(shared(scorer.space.project, batch), scorer.classes)[2])
 
 
 # Few rows.
@@ -140,8 +193,14 @@ def kernel_outputs(head: KernelHead, batch: GraphBatch) -> Tensor:
 
 
 @translation.register
-def _vote(scorer: Vote, batch: GraphBatch) -> Tensor:
+def _vote(scorer: Vote | TopVote, batch: GraphBatch) -> Tensor:
     return scorer.cleanness(kernel_outputs(scorer.head, batch))
+
+
+@translation.register
+def _few_directions(scorer: NearestDirections, batch: GraphBatch) -> Tensor:
+    directions = unit(_placed(scorer.head, batch) - scorer.mean)
+    return closeness(np.square(neighbors(directions, scorer.references.rows, NEIGHBORS)[1]))
 
 
 @translation.register

@@ -33,6 +33,11 @@ def norms(rows: Tensor) -> Tensor:
     return np.sqrt(squares(rows))
 
 
+def unit(rows: Tensor) -> Tensor:
+    lengths = norms(rows)
+    return rounded(rows / np.where(lengths > 0, lengths, 1)[:, None])
+
+
 def standardize(rows: Tensor, centre: Vector, spread: Vector) -> Tensor:
     return rounded(np.clip((rows - centre) * (1 / spread), -FARTHEST, FARTHEST))
 
@@ -69,13 +74,20 @@ def highest(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def nearest(points: Tensor, references: Matrix) -> tuple[Tensor, Tensor]:
-    """The position of each point's nearest reference, and the distance to it.
+    """The position of each point's nearest reference, and the distance to it."""
+    positions, distances = neighbors(points, references, 1)
+    return positions[:, 0], distances[:, 0]
+
+
+def neighbors(points: Tensor, references: Matrix, most: int) -> tuple[Tensor, Tensor]:
+    """The positions of each point's `most` nearest references, in order, and the distances.
 
     As in `kernels.nearest`, a product in float32 rules out the references that are too far even
     allowing for its rounding, and the others are measured exactly. No batch changes the result.
     """
     references = np.asarray(references, np.float32)
     n_references, width = references.shape
+    count = min(most, n_references)
     lengths = np.sqrt(np.einsum("ij,ij->i", references, references, dtype=np.float64))
     # |r|^2 / 2 - p . r has the order of the distances, and is off by `rounding` times its terms.
     rounding = 1e-6 * (2 + np.sqrt(width))
@@ -91,17 +103,17 @@ def nearest(points: Tensor, references: Matrix) -> tuple[Tensor, Tensor]:
         (found,) = (
             measure(shortlist) if small else in_blocks(measure, MOST_VALUES // width, shortlist)
         )
-        best = found.argmin(0)
-        return [shortlist[best], np.sqrt(found[best])]
+        negated, best = highest(-found[None], count)
+        return [shortlist[best[0]], np.sqrt(-negated[0])]
 
     def search(block: Tensor) -> list[Tensor]:
         sizes = norms(block).astype(np.float32)
         products = times_transposed(block.astype(np.float32), references)
         least = ((1 - rounding) * halves).astype(np.float32) - products - sizes[:, None] * doubts
-        lead = least.argmin(1)
-        doubt = take(doubts, lead) * (sizes + take(lengths, lead).astype(np.float32))
-        most = at_columns(least, lead) + 2 * doubt
-        return row_by_row(measured, block, least <= most[:, None])
+        leads = least.argmin(1)[:, None] if count == 1 else highest(-least, count)[1]
+        doubt = take(doubts, leads) * (sizes[:, None] + take(lengths, leads).astype(np.float32))
+        farthest = least.then(op.gather_elements, leads, axis=1) + 2 * doubt
+        return row_by_row(measured, block, least <= farthest.max(1, keepdims=True))
 
     positions, distances = in_blocks(search, MOST_VALUES // n_references + 1, points)
     return positions, distances

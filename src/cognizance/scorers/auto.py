@@ -9,14 +9,27 @@ from cognizance.data import Dataset, Needs
 from cognizance.data.splits import Splits
 from cognizance.kernel_head import KernelHead, suits
 from cognizance.modelfile import stored
+from cognizance.scorers.angles import ClassDistance, Direction, Discriminant, suits_angles
 from cognizance.scorers.combining import Scaled, SoftMin
-from cognizance.scorers.few_rows import NearestExample, ShrunkClassFit, Vote
+from cognizance.scorers.few_rows import (
+    NearestDirections,
+    NearestExample,
+    ShrunkClassFit,
+    TopVote,
+    Vote,
+)
 from cognizance.scorers.logits import Cognizance, Confidence, LogEntropy, MaxLogit
 from cognizance.scorers.references import MOST_REFERENCES
 from cognizance.scorers.space import ClassFit, Distance, RelativeDistance
 from cognizance.scorers.unknown_examples import UnknownExamples
 
 _WEIGHTS = {"relative_distance": 0.5, "class_fit": 0.5, "cognizance": 0.5}
+_WEIGHTS_BY_ANGLE = {
+    "distance": 0.5,
+    "relative_distance": 0.25,
+    "class_distance": 0.5,
+    "cognizance": 0.5,
+}
 _MANY_ROWS = 2000
 """Up to this many rows, the constants for few rows slide towards those for many."""
 
@@ -29,7 +42,9 @@ class Auto:
     With embeddings the parts are `distance`, `relative_distance` and `class_fit`; without them,
     `entropy`. Raw logits add `cognizance`, the paper's Eq. 5. With one sigmoid for each class,
     `max_logit` takes the place of those two. Where the head is trained on a few thousand rows or
-    fewer, it is a kernel ridge, and the parts are `vote`, `distance` and `class_fit`.
+    fewer, it is a kernel ridge, and the parts are `vote`, `distance` and `class_fit`. Embeddings
+    that spread over many dimensions, as a pretrained encoder's do, add `direction` and, unless
+    the head is that kernel ridge, `class_distance`.
 
     Args:
         most_rows: More training rows than this are merged into that many points.
@@ -67,11 +82,14 @@ class Auto:
         return SoftMin(both, name="auto with max_softmax")
 
     def _for_many_rows(self, rows: Dataset) -> SoftMin:
+        by_angle = rows.has_embeddings and suits_angles(rows)
         parts: dict[str, Any] = {"entropy": Scaled(LogEntropy())}
         if rows.has_embeddings:
             kinds: list[Any] = [Distance, RelativeDistance, ClassFit]
+            if by_angle:
+                kinds = [Direction, Distance, RelativeDistance, ClassDistance, Discriminant]
             kinds += [UnknownExamples] * (rows.unknown_examples is not None)
-            parts = {part.name: Scaled(part(self.most_rows)) for part in kinds}
+            parts = {part.name: Scaled(part(self.most_rows, by_angle)) for part in kinds}
         if rows.sigmoid:
             # Entropy would see only the ratios of sigmoids, not how strongly any fires.
             top = {"max_logit": Scaled(MaxLogit())}
@@ -82,7 +100,8 @@ class Auto:
             parts["cognizance"] = Scaled(Cognizance(), levels_off=rows.has_embeddings)
         elif not rows.has_embeddings:
             parts["entropy"] = LogEntropy()  # one part needs no scale
-        return SoftMin(parts, {n: _WEIGHTS[n] for n in parts if n in _WEIGHTS}, self.name)
+        weights = _WEIGHTS_BY_ANGLE if by_angle else _WEIGHTS
+        return SoftMin(parts, {n: weights[n] for n in parts if n in weights}, self.name)
 
     def _for_few_rows(self, rows: Dataset) -> SoftMin:
         many = min(len(Splits.of(rows).distinct) / _MANY_ROWS, 1)
@@ -94,4 +113,7 @@ class Auto:
             parts["vote"], weights["vote"] = Scaled(Vote()), 1 - many / 2
         if several:
             parts["class_fit"], weights["class_fit"] = Scaled(ShrunkClassFit(2 - many)), 0.5
+        if suits_angles(rows):
+            parts |= {"vote": Scaled(TopVote()), "direction": Scaled(NearestDirections())}
+            weights = {"distance": 0.5, "class_fit": 0.5}
         return SoftMin(parts, weights, self.name)

@@ -14,14 +14,16 @@ from cognizance.data.even_columns import tamed
 from cognizance.data.labels import by_class
 from cognizance.data.splits import Splits
 from cognizance.kernel_head import KernelFit, KernelHead
-from cognizance.kernels.rows import norms, require_shape, standardize
+from cognizance.kernels.rows import norms, require_shape, standardize, unit
+from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 from cognizance.scorers.gaussian import Whitened
 from cognizance.scorers.protocol import learned
 from cognizance.scorers.references import References
-from cognizance.scorers.space import ACROSS_FLOOR, class_directions, class_fit
+from cognizance.scorers.space import ACROSS_FLOOR, NEIGHBORS, class_directions, class_fit
 
 _CLASSMATES = 10
+_BLOCK = 256
 SQUARE_FLOOR = 1e-4
 """Added to squared distances, so that their logarithms stay finite."""
 
@@ -47,6 +49,72 @@ class Vote:
 
     def cleanness(self, outputs: Matrix) -> Vector:
         return np.asarray(2 * outputs[:, : self.head.n_classes].max(1) - np.sum(outputs**2, 1))
+
+
+@stored("top_vote")
+@dataclass(frozen=True)
+class TopVote(Vote):
+    """The kernel head's output for its best class, less any for the examples of unknowns."""
+
+    def cleanness(self, outputs: Matrix) -> Vector:
+        best = outputs[:, : self.head.n_classes].max(1)
+        has_unknown = outputs.shape[1] > self.head.n_classes
+        return np.asarray(best - np.maximum(outputs[:, -1], 0) if has_unknown else best)
+
+
+@stored("nearest_directions")
+@dataclass(frozen=True)
+class NearestDirections:
+    """The mean of -log(chord) to the nearest training rows, as directions from their `mean`."""
+
+    head: KernelHead = learned()
+    mean: Vector = learned()
+    n_known: int = learned()
+
+    name: ClassVar = "direction"
+    needs: ClassVar = Needs.EMBEDDINGS
+
+    def fit(self, training: Dataset) -> Self:
+        fit = KernelFit.of(training)
+        return replace(self, head=fit.head, mean=_tamed_points(fit)[0].mean(0), n_known=len(fit.y))
+
+    def familiarity(self, batch: Batch) -> Vector:
+        directions = unit(self.head.place(batch) - self.mean)
+        return closeness(self.references.search(batch, directions, NEIGHBORS)[1] ** 2)
+
+    @lazy
+    def references(self) -> References:
+        points = self.head.points[: self.n_known]
+        return References(unit(points - self.mean), np.arange(self.n_known))
+
+    def left_out(self, training: Dataset, splits: Splits) -> Vector:
+        """The mean too is that of the other points, or a row would seem to point away from them."""
+        fit = KernelFit.of(training)
+        _, rows, same = np.unique(splits.place, return_index=True, return_inverse=True)
+        points = (_tamed_points(fit)[0] - self.mean).astype(np.float32)
+        products, own = points @ points.T, norms(points) ** 2
+        hiding = splits.hidden.astype(bool).astype(np.float32)
+        left = np.maximum(len(points) - hiding.sum(1), 1).astype(np.float32)[:, None]
+        scores = np.empty(len(rows))
+        for part in np.array_split(np.arange(len(rows)), len(rows) // _BLOCK + 1):
+            units, point = splits.unit[rows[part]], splits.point[rows[part]]
+            # Without the hidden points, the mean moves by minus their sum over the number left.
+            hidden = hiding[units].toarray() > 0
+            shifts = hiding[units] @ products / left[units]
+            moved = np.sum(shifts, 1, where=hidden, keepdims=True) / left[units]
+            lengths = np.sqrt(np.maximum(own + 2 * shifts + moved, 1e-12), dtype=np.float32)
+            at = np.arange(len(part))[:, None], point[:, None]
+            cosines = (products[point] + shifts + shifts[at] + moved) / (lengths * lengths[at])
+            cosines[hidden] = -1
+            count = min(NEIGHBORS, len(points))
+            nearest = np.partition(cosines, -count, 1)[:, -count:].astype(np.float64)
+            scores[part] = closeness(np.maximum(2 - 2 * nearest, 0))
+        return scores[same]
+
+
+def closeness(squares: Matrix) -> Vector:
+    """The mean of -log(chord) in each row, from the squared chords."""
+    return np.asarray(-np.log(squares + SQUARE_FLOOR).mean(1) / 2)
 
 
 @stored("nearest_example")

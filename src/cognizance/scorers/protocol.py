@@ -87,9 +87,12 @@ def _is_frozen(scorer: Any) -> bool:
 def training_scores(scorer: Any, training: Dataset) -> Vector:
     """The familiarity of some training rows, as nearly as possible as if they were fresh.
 
-    A scorer with `left_out(training, splits)` gives that exactly. Any other scores a draw of rows
-    that skip their own copy in a search. All scorers share that draw, and what they find in it.
+    A scorer with `left_out(training, splits)` gives that exactly, and one with
+    `cross_validated(training)` nearly. Any other scores a draw of rows that skip their own copy in
+    a search. All scorers share that draw, and what they find in it.
     """
+    if hasattr(scorer, "cross_validated"):
+        return np.asarray(scorer.cross_validated(training))
     if hasattr(scorer, "left_out"):
         splits = Splits.of(training)
         scores: Vector = scorer.left_out(training, splits)[splits.distinct]

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from cognizance.arrays import Index, Matrix, Vector
+from cognizance.arrays import Index, Mask, Matrix, Vector
 from cognizance.data import Batch, Dataset
 from cognizance.data.labels import by_class
 from cognizance.errors import CognizanceError
@@ -69,6 +69,11 @@ class References:
                     counts[used] += np.bincount(slot)
                 rows[own[counts > 0]] = sums[counts > 0] / counts[counts > 0, None]
         return replace(self, rows=rows)
+
+    def keeping(self, kept: Mask) -> Self:
+        """Only the points of the `kept` training rows, which are numbered afresh."""
+        stays = kept[self.positions]
+        return type(self)(self.rows[stays], (np.cumsum(kept) - 1)[self.positions[stays]])
 
     def search(self, batch: Batch, points: Matrix, k: int) -> tuple[Index, Vector]:
         """Positions in `rows` and distances of the k nearest to the `points` of a batch.

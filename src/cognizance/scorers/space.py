@@ -1,17 +1,17 @@
-"""The half-whitened space in which `auto` measures an embedding, and its three parts there."""
+"""The partly whitened spaces in which `auto` measures an embedding, and three parts there."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cognizance.arrays import Index, Matrix, Vector
+from cognizance.arrays import Index, Mask, Matrix, Vector
 from cognizance.data import Batch, Dataset, Needs
 from cognizance.data.copies import equal_rows
 from cognizance.data.even_columns import column_spreads, taming
 from cognizance.data.labels import by_class
 from cognizance.gaussians import Moments, half_whitening, moments
-from cognizance.kernels.rows import norms, standardize
+from cognizance.kernels.rows import norms, standardize, unit
 from cognizance.lazy import lazy
 from cognizance.modelfile import stored
 from cognizance.scorers.gaussian import Whitened
@@ -21,6 +21,8 @@ from cognizance.span import Span, is_wide
 
 ACROSS_FLOOR = 0.01
 """Added to a squared distance: near zero, its root would magnify rounding."""
+NEIGHBORS = 3
+"""How many training rows an angle is measured to."""
 _CLASSMATES, _CLASS_SAMPLE = 10, 256
 """A row's spacing is its distance to this many classmates, among at most so many of them."""
 
@@ -39,7 +41,9 @@ class Projection:
     span: Span | None = None
 
     @classmethod
-    def of(cls, training: Dataset, kept: Index, rows: Matrix) -> tuple[Self, Moments]:
+    def of(
+        cls, training: Dataset, kept: Index, rows: Matrix, shrinkage: float
+    ) -> tuple[Self, Moments]:
         """From the `rows` at the `kept` positions, whose moments are returned too."""
         some = np.sort(rows[:: len(rows) // 256 + 1], 0)
         y, resting = training.index[kept], some[len(some) // 2]
@@ -51,7 +55,7 @@ class Projection:
             within = moments(points[kept], y, len(found.counts), weights).within
         else:
             span, within = None, found.within / spread / spread[:, None]
-        axes, gains = half_whitening(within, len(spread))
+        axes, gains = half_whitening(within, len(spread), shrinkage)
         # Turning back to the columns' own axes keeps their sizes even, which the search likes.
         return cls(centre, spread, ((axes * gains) @ axes.T).astype(np.float32), span), found
 
@@ -85,13 +89,15 @@ class Space:
     between: Vector
     usual_length: float
 
+    shrinkage: ClassVar = 1.0
+
     @classmethod
     def of(cls, training: Dataset, most_rows: int) -> Self:
         """From the training rows, which are merged into `most_rows` points if there are more."""
         kept = kept_positions(training, most_rows)
         rows = training.embeddings[kept] if len(kept) < len(training) else training.embeddings
         y, distinct = training.index[kept], equal_rows(rows)[0]
-        project, found = Projection.of(training, kept, rows)
+        project, found = Projection.of(training, kept, rows, cls.shrinkage)
         if len(distinct) < len(rows):
             rows, y = rows[distinct], y[distinct]
         placed, lengths = Dataset({"embeddings": rows}).map(
@@ -101,14 +107,20 @@ class Space:
         if len(kept) < len(training):
             references = references.absorbing(training, lambda batch: project(batch.embeddings))
         classes, between = class_directions(found.counts, project(found.means).astype(np.float64))
+        shared = {"project": project, "classes": classes, "between": between}
         return cls(
-            project,
-            references,
-            _spacing(placed, y),
-            classes,
-            between,
-            _usual(lengths),
+            usual_length=_usual(lengths), **shared, **cls._search_among(references, placed, y)
         )
+
+    @staticmethod
+    def _search_among(references: References, placed: Matrix, y: Index) -> dict[str, Any]:
+        """The fields that describe each reference. `placed` has them as they were before merging."""
+        return {"references": references, "spacing": spacing_of(placed, y)}
+
+    def keeping(self, kept: Mask) -> Self:
+        """The space with only these training rows to search."""
+        spacing = self.spacing[kept[self.references.positions]]
+        return replace(self, references=self.references.keeping(kept), spacing=spacing)
 
     def points(self, batch: Batch) -> Matrix:
         return batch.once(self, lambda: self.project(batch.embeddings))
@@ -118,29 +130,87 @@ class Space:
         positions, distances = self.references.search(batch, self.points(batch), 1)
         return positions[:, 0], distances[:, 0]
 
+    def nearest(self, batch: Batch) -> tuple[Index, Vector]:
+        """The training rows to show, and the distances to them."""
+        return self.references.nearest(batch, self.points(batch))
+
     @lazy
     def floor(self) -> float:
         """A small distance, which keeps the logarithm of every distance finite."""
         return 0.01 * float(np.median(self.spacing))
 
 
+@stored("angular_space")
+@dataclass(frozen=True, eq=False)
+class AngularSpace(Space):
+    """A `Space` in which the nearest rows are those at the least angle, seen from the centre.
+
+    The `references` have length one, so distances to them are chords. `radii` has their former
+    lengths, and `chords` their spacing among themselves.
+    """
+
+    radii: Vector
+    chords: Vector
+
+    shrinkage: ClassVar = 8.0
+
+    @staticmethod
+    def _search_among(references: References, placed: Matrix, y: Index) -> dict[str, Any]:
+        radii, chords = norms(references.rows), spacing_of(unit(placed), y)
+        return {
+            "references": replace(references, rows=unit(references.rows, radii)),
+            "spacing": chords * np.where(radii > 0, radii, _usual(radii)),
+            "radii": radii,
+            "chords": chords,
+        }
+
+    def keeping(self, kept: Mask) -> Self:
+        stays = kept[self.references.positions]
+        return replace(super().keeping(kept), radii=self.radii[stays], chords=self.chords[stays])
+
+    def nearest_directions(self, batch: Batch) -> tuple[Index, Vector]:
+        """Each row's `NEIGHBORS` nearest `references`, and the chords to them."""
+        return self.references.search(batch, self._directions(batch), NEIGHBORS)
+
+    def nearest_point(self, batch: Batch) -> tuple[Index, Vector]:
+        positions, chords = self.nearest_directions(batch)
+        nearest = positions[:, 0]
+        return nearest, third_side(norms(self.points(batch)), self.radii[nearest], chords[:, 0])
+
+    def nearest(self, batch: Batch) -> tuple[Index, Vector]:
+        return self.references.nearest(batch, self._directions(batch), NEIGHBORS)
+
+    def _directions(self, batch: Batch) -> Matrix:
+        return batch.once(self.radii, lambda: unit(self.points(batch)))
+
+
+def third_side(a: Vector, b: Vector, chord: Vector) -> Vector:
+    """The distance between points of lengths a and b, whose directions are a `chord` apart."""
+    return np.asarray(np.sqrt(np.square(a - b) + a * b * np.square(chord)))
+
+
 @dataclass(frozen=True)
 class InSpace:
-    """A part that measures in the `Space` of the training rows, which all such parts share."""
+    """A part that measures in the `Space` of the training rows, which all such parts share.
+
+    With `by_angle`, that is an `AngularSpace`.
+    """
 
     most_rows: int = MOST_REFERENCES
+    by_angle: bool = False
     space: Space = learned()
 
     needs: ClassVar = Needs.EMBEDDINGS
 
     def fit(self, training: Dataset) -> Self:
-        spaces: dict[int, Space] = training.once(Space, dict)
+        kind = AngularSpace if self.by_angle else Space
+        spaces: dict[int, Space] = training.once(kind, dict)
         if self.most_rows not in spaces:
-            spaces[self.most_rows] = Space.of(training, self.most_rows)
+            spaces[self.most_rows] = kind.of(training, self.most_rows)
         return replace(self, space=spaces[self.most_rows])
 
     def nearest(self, batch: Batch) -> tuple[Index, Vector]:
-        return self.space.references.nearest(batch, self.space.points(batch))
+        return self.space.nearest(batch)
 
 
 @stored("distance")
@@ -191,11 +261,16 @@ def class_directions(counts: Vector, means: Matrix) -> tuple[Whitened, Vector]:
 
 def class_fit(points: Matrix, classes: Whitened, between: Vector) -> Vector:
     """`ClassFit` of points that are centred and whitened, from their `class_directions`."""
+    squares, across, to_class = along_and_across(points, classes)
+    return np.asarray(np.sqrt(across + squares @ (1 - between)) - np.sqrt(across + to_class))
+
+
+def along_and_across(points: Matrix, classes: Whitened) -> tuple[Matrix, Vector, Vector]:
+    """Squared lengths: along each class direction, across all, and along them to the nearest mean."""
     along = classes.project(points)
     squares = np.square(along, dtype=np.float64)
     across = np.maximum(norms(points) ** 2 - squares.sum(1), 0) + ACROSS_FLOOR
-    to_class = classes.nearest_mean(along)[1]
-    return np.asarray(np.sqrt(across + squares @ (1 - between)) - np.sqrt(across + to_class))
+    return squares, across, classes.nearest_mean(along)[1]
 
 
 def _influence(rows: Matrix, resting: Vector) -> Vector:
@@ -205,7 +280,7 @@ def _influence(rows: Matrix, resting: Vector) -> Vector:
     return np.square(taming(away))
 
 
-def _spacing(points: Matrix, y: Index) -> Vector:
+def spacing_of(points: Matrix, y: Index) -> Vector:
     """Each point's root-mean-square distance to its nearest classmates."""
     squares = np.zeros(len(points))
     order = np.random.default_rng(0).permutation(len(points))

@@ -129,19 +129,12 @@ def _pruned(scorer: Any, kept: Mask, spaces: dict[int, Space]) -> Any:
         case Scaled():
             return replace(scorer, scorer=_pruned(scorer.scorer, kept, spaces))
         case Neighbors() | NNGuide():
-            return replace(scorer, references=_only(scorer.references, kept))
+            return replace(scorer, references=scorer.references.keeping(kept))
         case InSpace(space=space):
             if id(space) not in spaces:
-                spacing = space.spacing[kept[space.references.positions]]
-                references = _only(space.references, kept)
-                spaces[id(space)] = replace(space, references=references, spacing=spacing)
+                spaces[id(space)] = space.keeping(kept)
             return replace(scorer, space=spaces[id(space)])
     return scorer
-
-
-def _only(references: References, kept: Mask) -> References:
-    stays = kept[references.positions]
-    return References(references.rows[stays], (np.cumsum(kept) - 1)[references.positions[stays]])
 
 
 def _repeats(model: Calibrated) -> Repeats | None:
