@@ -1,5 +1,7 @@
 """Each closed form against a real refit, with the same units of distance."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -8,7 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 from cognizance.data import Batch, Dataset
 from cognizance.data.splits import Splits
 from cognizance.kernel_head import KernelFit
-from cognizance.scorers.few_rows import NearestExample, ShrunkClassFit
+from cognizance.scorers.few_rows import NearestDirections, NearestExample, ShrunkClassFit, TopVote
 
 
 @pytest.fixture(params=[(6, False), (6, True), (90, False), (90, True)], ids=str)
@@ -51,6 +53,33 @@ def test_left_out_distances_skip_the_whole_unit(training):
     nearest = [cdist(points[[row]], points[seen_by(training, row)]).min() for row in range(48)]
     expected = -np.log(np.square(nearest) + 1e-4) / 2
     np.testing.assert_allclose(part.left_out(training, Splits.of(training)), expected, atol=1e-4)
+
+
+def test_left_out_directions_are_seen_from_the_mean_of_the_other_rows(training):
+    points = KernelFit.of(training).head.points.astype(float)
+
+    def direction(rows, query):
+        mean = points[rows].mean(0)
+        squared_chords = 2 * cdist([query - mean], points[rows] - mean, "cosine")[0]
+        return -np.log(np.sort(squared_chords)[:3] + 1e-4).mean() / 2
+
+    part = NearestDirections().fit(training)
+    expected = [direction(seen_by(training, row), points[row]) for row in range(48)]
+    np.testing.assert_allclose(part.left_out(training, Splits.of(training)), expected, atol=1e-4)
+    query = Batch(training.embeddings[:1] + 0.5)
+    fresh = direction(slice(None), part.head.place(query)[0])
+    assert part.familiarity(query)[0] == pytest.approx(fresh, abs=1e-4)
+
+
+def test_the_top_vote_is_the_best_output_less_that_for_unknowns(training):
+    examples = training.embeddings[:6] + 1
+    part = TopVote().fit(replace(training, unknown_examples=examples))
+    ridge = KernelRidge(alpha=0.05, kernel="rbf", gamma=1)
+    ridge.fit(part.head.points.astype(float), np.eye(4)[np.r_[training.y, [3] * 6]])
+    queries = Batch(np.r_[training.embeddings, examples] + 0.1)
+    outputs = ridge.predict(part.head.place(queries).astype(float))
+    expected = outputs[:, :3].max(1) - np.maximum(outputs[:, 3], 0)
+    np.testing.assert_allclose(part.familiarity(queries), expected, atol=1e-4)
 
 
 def test_left_out_class_fit_is_that_of_gaussians_refitted(training):

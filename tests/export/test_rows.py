@@ -79,3 +79,6 @@ def test_the_search_is_exact_where_float32_products_are_not(offset, most_values,
     expected = cdist(points, references)
     assert positions.tolist() == expected.argmin(1).tolist()
     np.testing.assert_allclose(distances, expected.min(1), 1e-12)
+    positions, distances = compiled(lambda x: rows.neighbors(x, references, 3), 24)(points)
+    assert positions.tolist() == expected.argsort(1, "stable")[:, :3].tolist()
+    np.testing.assert_allclose(distances, np.sort(expected)[:, :3], 1e-12)

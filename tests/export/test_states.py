@@ -180,6 +180,7 @@ STATES = {
     "merged rows": lambda: on_embeddings(Recognizer(Auto(most_rows=100))),
     "many rows, unknown examples": lambda: cross_validated(n=200, unknown=30, scorer=Auto(150)),
     "many rows, wide": lambda: on_embeddings(world=World(120), n=50, head=True),
+    "many rows, by angle": lambda: cross_validated(World(60), n=200, unknown=30, scorer=Auto(150)),
     "many rows, far apart": far_apart,
     "many rows, float64 with an offset": with_offset,
     "few rows": cross_validated,
@@ -187,6 +188,7 @@ STATES = {
     "few rows, wide": lambda: cross_validated(World(300), n=80),
     "few rows, one class": lambda: cross_validated(classes=1),
     "few rows, unknown examples": lambda: cross_validated(unknown=20),
+    "few rows, by angle, unknown examples": lambda: cross_validated(World(60), unknown=20),
     "few rows, groups": lambda: cross_validated(groups=np.arange(120) // 2),
     "few rows, per class": lambda: cross_validated(n=300, per_class=True),
     "repeats": with_repeats,
@@ -346,6 +348,7 @@ def test_the_states_hold_every_type_that_has_a_translation(case):
         held |= set(map(type, [*parts, model.renaming, promised_rule(model)]))
     translated = {kind for kind, how in translation.registry.items() if how is not untranslated}
     inner = {"Scaled", "Space", "Projection", "Span", "Surface", "Regression", "Threshold"}
+    inner |= {"AngularSpace"}
     refused = {"RowDistance", "TopProbability"}
     assert {kind.__name__ for kind in translated - held} == inner | refused
     assert next(leaves(case("many rows, wide")[0].scorer)).space.project.span

@@ -122,16 +122,17 @@ def _lengths(batch: GraphBatch, spread: Vector) -> Tensor:
 
 
 def _fit_to_classes(points: Tensor, classes: Whitened, between: Vector) -> Tensor:
-    along, across, to_class = _along_and_across(points, classes)
+    along, to_class = _to_nearest_mean(points, classes)
+    across = np.maximum(squares(points) - squares(along), 0) + ACROSS_FLOOR
     return np.sqrt(across + (along * along * (1 - between)).sum(1)) - np.sqrt(across + to_class)
 
 
-def _along_and_across(points: Tensor, classes: Whitened) -> tuple[Tensor, Tensor, Tensor]:
+def _to_nearest_mean(points: Tensor, classes: Whitened) -> tuple[Tensor, Tensor]:
+    """`Whitened.project`, and the squared distance from there to the nearest class mean."""
     along = standardize(points, classes.centre, classes.spread) @ classes.matrix
-    across = np.maximum(squares(points) - squares(along), 0) + ACROSS_FLOOR
     halves = np.square(classes.means, dtype=np.float64).sum(1) / 2
     closest = (times_transposed(along, classes.means) - halves).argmax(1)
-    return along, across, squares(along - take(classes.means, closest))
+    return along, squares(along - take(classes.means, closest))
 
 
 # Many rows, by angle.
@@ -160,13 +161,15 @@ def _direction(scorer: Direction, batch: GraphBatch) -> Tensor:
 
 @translation.register
 def _class_distance(scorer: ClassDistance, batch: GraphBatch) -> Tensor:
-    _, across, to_class = _along_and_across(shared(scorer.space.project, batch), scorer.classes)
-    return -np.log(across + to_class) / 2
+    points = shared(scorer.space.project, batch)
+    along, to_class = _to_nearest_mean(points, scorer.classes)
+    across = np.maximum(squares(points - scorer.classes.centre) - squares(along), 0)
+    return -np.log(across + to_class + ACROSS_FLOOR) / 2
 
 
 @translation.register
 def _discriminant(scorer: Discriminant, batch: GraphBatch) -> Tensor:
-    return -np.sqrt(_along_and_across(shared(scorer.space.project, batch), scorer.classes)[2])
+    return -np.sqrt(_to_nearest_mean(shared(scorer.space.project, batch), scorer.classes)[1])
 
 
 # Few rows.

@@ -104,7 +104,7 @@ def neighbors(points: Tensor, references: Matrix, most: int) -> tuple[Tensor, Te
             measure(shortlist) if small else in_blocks(measure, MOST_VALUES // width, shortlist)
         )
         negated, best = highest(-found[None], count)
-        return [shortlist[best[0]], np.sqrt(-negated[0])]
+        return [each.then(op.reshape, [count]) for each in (shortlist[best], np.sqrt(-negated))]
 
     def search(block: Tensor) -> list[Tensor]:
         sizes = norms(block).astype(np.float32)

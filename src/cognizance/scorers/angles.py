@@ -16,11 +16,11 @@ from cognizance.data.copies import equal_rows
 from cognizance.data.even_columns import EvenColumns, tamed
 from cognizance.data.labels import UNKNOWN
 from cognizance.gaussians import moments
-from cognizance.kernels.rows import unit
+from cognizance.kernels.rows import norms, unit
 from cognizance.modelfile import stored
 from cognizance.scorers.gaussian import Whitened
 from cognizance.scorers.protocol import learned
-from cognizance.scorers.space import AngularSpace, InSpace, along_and_across, class_directions
+from cognizance.scorers.space import ACROSS_FLOOR, AngularSpace, InSpace
 
 _CHORD_FLOOR = 0.01
 """Added to a chord, so that its logarithm stays finite."""
@@ -125,11 +125,12 @@ class ClassDistance(_ToClassMeans):
 
     def _classes(self, points: Matrix, y: Index) -> Whitened:
         found = moments(points, y, int(y.max()) + 1, diagonal=True)
-        return class_directions(found.counts, found.means)[0]
+        return Whitened.of(found, np.linalg.qr((found.means - found.mean).T)[0])
 
     def _score(self, points: Matrix, classes: Whitened) -> Vector:
-        _, across, along = along_and_across(points, classes)
-        return np.asarray(-np.log(across + along) / 2)
+        along = classes.project(points)
+        across = np.maximum(norms(points - classes.centre) ** 2 - norms(along) ** 2, 0)
+        return np.asarray(-np.log(across + classes.nearest_mean(along)[1] + ACROSS_FLOOR) / 2)
 
 
 @stored("discriminant")

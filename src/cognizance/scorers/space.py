@@ -107,15 +107,13 @@ class Space:
         if len(kept) < len(training):
             references = references.absorbing(training, lambda batch: project(batch.embeddings))
         classes, between = class_directions(found.counts, project(found.means).astype(np.float64))
-        shared = {"project": project, "classes": classes, "between": between}
-        return cls(
-            usual_length=_usual(lengths), **shared, **cls._search_among(references, placed, y)
-        )
+        own = cls._about(references, placed, y)
+        return cls(project, classes=classes, between=between, usual_length=_usual(lengths), **own)
 
     @staticmethod
-    def _search_among(references: References, placed: Matrix, y: Index) -> dict[str, Any]:
-        """The fields that describe each reference. `placed` has them as they were before merging."""
-        return {"references": references, "spacing": spacing_of(placed, y)}
+    def _about(references: References, placed: Matrix, y: Index) -> dict[str, Any]:
+        """The fields that describe each reference. `placed` has them before any merging."""
+        return {"references": references, "spacing": _spacing(placed, y)}
 
     def keeping(self, kept: Mask) -> Self:
         """The space with only these training rows to search."""
@@ -155,8 +153,8 @@ class AngularSpace(Space):
     shrinkage: ClassVar = 8.0
 
     @staticmethod
-    def _search_among(references: References, placed: Matrix, y: Index) -> dict[str, Any]:
-        radii, chords = norms(references.rows), spacing_of(unit(placed), y)
+    def _about(references: References, placed: Matrix, y: Index) -> dict[str, Any]:
+        radii, chords = norms(references.rows), _spacing(unit(placed), y)
         return {
             "references": replace(references, rows=unit(references.rows, radii)),
             "spacing": chords * np.where(radii > 0, radii, _usual(radii)),
@@ -261,16 +259,11 @@ def class_directions(counts: Vector, means: Matrix) -> tuple[Whitened, Vector]:
 
 def class_fit(points: Matrix, classes: Whitened, between: Vector) -> Vector:
     """`ClassFit` of points that are centred and whitened, from their `class_directions`."""
-    squares, across, to_class = along_and_across(points, classes)
-    return np.asarray(np.sqrt(across + squares @ (1 - between)) - np.sqrt(across + to_class))
-
-
-def along_and_across(points: Matrix, classes: Whitened) -> tuple[Matrix, Vector, Vector]:
-    """Squared lengths: along each class direction, across all, and along them to the nearest mean."""
     along = classes.project(points)
     squares = np.square(along, dtype=np.float64)
     across = np.maximum(norms(points) ** 2 - squares.sum(1), 0) + ACROSS_FLOOR
-    return squares, across, classes.nearest_mean(along)[1]
+    to_class = classes.nearest_mean(along)[1]
+    return np.asarray(np.sqrt(across + squares @ (1 - between)) - np.sqrt(across + to_class))
 
 
 def _influence(rows: Matrix, resting: Vector) -> Vector:
@@ -280,7 +273,7 @@ def _influence(rows: Matrix, resting: Vector) -> Vector:
     return np.square(taming(away))
 
 
-def spacing_of(points: Matrix, y: Index) -> Vector:
+def _spacing(points: Matrix, y: Index) -> Vector:
     """Each point's root-mean-square distance to its nearest classmates."""
     squares = np.zeros(len(points))
     order = np.random.default_rng(0).permutation(len(points))
