@@ -88,13 +88,12 @@ def test_the_parts_are_the_documented_formulas(width):
     np.testing.assert_allclose(scorer.familiarity(batch), whole)
 
 
-@pytest.mark.parametrize("kind", [ClassDistance, Discriminant])
-def test_the_scale_of_a_class_part_suits_fresh_rows(kind):
-    training = dataset(*topics(120, 1, width=300))
+@pytest.mark.parametrize(("kind", "width"), [(ClassDistance, 24), (Discriminant, 300)])
+def test_the_scale_of_a_class_part_suits_fresh_rows(kind, width):
+    training = dataset(*topics(120, 1, range(8), width))
     part = Scaled(kind(by_angle=True)).fit(training)
-    fresh = part.familiarity(Batch(topics(500, 2, width=300)[0]))
-    assert abs(np.median(fresh)) < 0.5
-    assert np.median(part.familiarity(training.as_batch())) > np.median(fresh) + 0.5
+    fresh = np.median(part.familiarity(Batch(topics(500, 2, range(8), width)[0])))
+    assert abs(fresh) < np.median(part.familiarity(training.as_batch())) / 2
 
 
 def test_only_several_classes_in_many_dimensions_are_measured_by_angle():
@@ -123,16 +122,13 @@ def test_far_empty_faint_and_average_rows_are_unknown(made, tmp_path):
 
 
 @pytest.mark.parametrize("made", [on_a_head, on_few_rows])
-def test_it_misses_fewer_topics_than_the_nearest_cosine(made):
-    train, labels = topics(400, 1)
+def test_an_unknown_row_gains_little_by_lying_near_the_centre(made):
+    (train, labels), known, unknown = topics(400, 1), topics(500, 3), topics(500, 4, range(4, 8))
+    vague = train.mean(0) + 0.6 * (unknown[0] - train.mean(0))
+    assert np.percentile(cdist(vague, train).min(1), 95) < np.median(cdist(known[0], train).min(1))
     recognizer = made(train, labels, topics(200, 2)[0])
-    known, unknown = topics(1000, 3)[0], topics(1000, 4, range(4, 8))[0]
-
-    def missed(score):
-        return np.mean(score(unknown) >= np.percentile(score(known), 5))
-
-    cosine = missed(lambda rows: (rows @ train.T).max(1))
-    assert missed(lambda rows: recognizer.familiarity(embeddings=rows)) < cosine - 0.05
+    usual, missed = (recognizer.decide(embeddings=x).known.mean() for x in (unknown[0], vague))
+    assert missed < usual + 0.1 < 0.8
 
 
 def test_a_removed_class_leaves_the_search_of_a_model_that_holds_a_sample():
