@@ -122,13 +122,13 @@ def test_far_empty_faint_and_average_rows_are_unknown(made, tmp_path):
 
 
 @pytest.mark.parametrize("made", [on_a_head, on_few_rows])
-def test_an_unknown_row_gains_little_by_lying_near_the_centre(made):
-    (train, labels), known, unknown = topics(400, 1), topics(500, 3), topics(500, 4, range(4, 8))
-    vague = train.mean(0) + 0.6 * (unknown[0] - train.mean(0))
-    assert np.percentile(cdist(vague, train).min(1), 95) < np.median(cdist(known[0], train).min(1))
-    recognizer = made(train, labels, topics(200, 2)[0])
-    usual, missed = (recognizer.decide(embeddings=x).known.mean() for x in (unknown[0], vague))
-    assert missed < usual + 0.1 < 0.8
+def test_the_angle_catches_vague_rows_that_lie_near_the_training_rows(made):
+    (train, labels), known = topics(400, 1), topics(500, 3)[0]
+    vague = train.mean(0) + 0.6 * (topics(500, 4, range(4, 8))[0] - train.mean(0))
+    assert cdist(vague, train).min(1).max() < np.percentile(cdist(known, train).min(1), 95)
+    found = made(train, labels, topics(200, 2)[0]).explain(embeddings=vague)
+    assert np.mean(found.objection[~found.known] == "direction") > 0.5
+    assert found.known.mean() < 0.75
 
 
 def test_a_removed_class_leaves_the_search_of_a_model_that_holds_a_sample():

@@ -15,10 +15,13 @@ from cognizance.errors import CognizanceError
 from cognizance.kernel_head import KernelFit, KernelHead
 from cognizance.recognizer.model import Fitted
 from cognizance.scorers.combining import SoftMin, leaves
+from cognizance.scorers.few_rows import NearestDirections
 from cognizance.scorers.logits import MaxSoftmax
 from cognizance.scorers.protocol import Tuned, built, familiarity
 
 FOLDS = 5
+_WORTH_BY_ANGLE = 0.75
+"""A score of several neighbours loses more by a second missing classmate than by the first."""
 
 
 class Refitter(NamedTuple):
@@ -158,6 +161,8 @@ def equal_classes_bias(model: Fitted, training: Dataset, singly: Vector) -> floa
     y = training.index[splits.distinct]
     sizes, turn = np.bincount(y)[np.unique(y)], turns_in_class(y)
     share = max(1 - 2 / sizes.mean(), 0) * max(1 - sizes.var() / sizes.mean(), 0)
+    if any(isinstance(leaf, NearestDirections) for leaf in leaves(model.scorer)):
+        share *= _WORTH_BY_ANGLE
     pair = np.unique(y * len(y) + turn // 2, return_inverse=True)[1]
     usable = splits.distinct[(np.bincount(pair)[pair] == 2) & (np.bincount(y)[y] > 2)]
     if len(sizes) == 1 or not share or not len(usable):
