@@ -49,7 +49,8 @@ class Auto:
     Args:
         most_rows: More training rows than this are merged into that many points.
         confidence: Put the classifier's confidence beside the other parts. It adds to features
-            that the labels did not shape, such as a bag of words or a forest's inputs.
+            that the labels did not shape, such as a bag of words or a forest's inputs. No part
+            then measures by angle.
         few_rows: Use the parts for few rows beside your own classifier too, where rows are few.
 
     Example:
@@ -71,7 +72,8 @@ class Auto:
         untrained = rows.head is None and rows.logits is None
         may = rows.has_embeddings and (untrained or self.few_rows) and len(rows) <= self.most_rows
         few = isinstance(rows.head, KernelHead) or (may and suits(rows))
-        whole = self._for_few_rows(rows) if few else self._for_many_rows(rows)
+        by_angle = rows.has_embeddings and not self.confidence and suits_angles(rows)
+        whole = (self._for_few_rows if few else self._for_many_rows)(rows, by_angle)
         if not self.confidence:
             return whole
         undecided = -float(np.log(max(rows.n_classes - 1, 1)))
@@ -81,8 +83,7 @@ class Auto:
         }
         return SoftMin(both, name="auto with max_softmax")
 
-    def _for_many_rows(self, rows: Dataset) -> SoftMin:
-        by_angle = rows.has_embeddings and suits_angles(rows)
+    def _for_many_rows(self, rows: Dataset, by_angle: bool) -> SoftMin:
         parts: dict[str, Any] = {"entropy": Scaled(LogEntropy())}
         if rows.has_embeddings:
             kinds: list[Any] = [Distance, RelativeDistance, ClassFit]
@@ -103,7 +104,7 @@ class Auto:
         weights = _WEIGHTS_BY_ANGLE if by_angle else _WEIGHTS
         return SoftMin(parts, {n: weights[n] for n in parts if n in weights}, self.name)
 
-    def _for_few_rows(self, rows: Dataset) -> SoftMin:
+    def _for_few_rows(self, rows: Dataset, by_angle: bool) -> SoftMin:
         many = min(len(Splits.of(rows).distinct) / _MANY_ROWS, 1)
         several = len(np.unique(rows.index)) > 1
         parts: dict[str, Any] = {"distance": Scaled(NearestExample(power=many / 2))}
@@ -113,7 +114,7 @@ class Auto:
             parts["vote"], weights["vote"] = Scaled(Vote()), 1 - many / 2
         if several:
             parts["class_fit"], weights["class_fit"] = Scaled(ShrunkClassFit(2 - many)), 0.5
-        if suits_angles(rows):
+        if by_angle:
             parts |= {"vote": Scaled(TopVote()), "direction": Scaled(NearestDirections())}
             weights = {"distance": 0.5, "class_fit": 0.5}
         return SoftMin(parts, weights, self.name)

@@ -144,7 +144,7 @@ class AngularSpace(Space):
     """A `Space` in which the nearest rows are those at the least angle, seen from the centre.
 
     The `references` have length one, so distances to them are chords. `radii` has their former
-    lengths, and `chords` their spacing among themselves.
+    lengths, and `chords` their spacing among themselves. This space is whitened only slightly.
     """
 
     radii: Vector
