@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -122,6 +123,18 @@ def test_order_copies_and_an_earlier_tuning_change_nothing(tuned):
     assert drawn == (random.random(), np.random.random(), torch.rand(1).item())
 
 
+def test_threads_and_inference_mode_change_nothing(folder, tuned):
+    texts, labels = (values[:300] for values in by_day(400))
+
+    def tune(_):
+        with torch.inference_mode():
+            return embeddings(copy.copy(tuned).fit(texts=texts, labels=labels), texts[:9])
+
+    with ThreadPoolExecutor(2) as pool:
+        for found in pool.map(tune, range(2)):
+            assert found == pytest.approx(embeddings(tuned, texts[:9]), abs=1e-6)
+
+
 def test_rows_from_before_or_after_tuning_are_not_mixed_up(folder, tuned):
     texts, labels = by_day(300)
     frozen = Recognizer(encoder=folder, backend="onnx")
@@ -159,6 +172,17 @@ def test_what_cannot_be_tuned_is_refused(folder):
         Recognizer(encoder=folder, tune=True).fit_calibrate(
             texts=texts, labels=labels, groups=[1] * 60
         )
+
+
+def test_networks_that_cannot_be_tuned_are_refused(folder, tmp_path):
+    texts, labels = by_day(60)
+    shutil.copytree(folder, tmp_path / "gpt")
+    config = transformers.GPT2Config(vocab_size=40, n_embd=8, n_layer=1, n_head=1, n_positions=16)
+    transformers.GPT2Model(config).save_pretrained(tmp_path / "gpt")
+    causes = {tmp_path / "gpt": "no linear layers", "Xenova/all-MiniLM-L6-v2": "an ONNX file"}
+    for encoder, cause in causes.items():
+        with pytest.raises(CognizanceError, match=f"Cannot tune.*{cause}"):
+            Recognizer(encoder=encoder, tune=True).fit(texts=texts, labels=labels)
 
 
 WITHOUT_PYTORCH = """

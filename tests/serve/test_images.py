@@ -25,8 +25,8 @@ def test_images_over_http(start, tmp_path):
     transformers.ViTImageProcessorPil(size=16).save_pretrained(tmp_path / "vit")
     noise = np.random.default_rng(0).integers(60, size=(130, 16, 16, 3))
     images = [png(180 * np.eye(3)[at % 2] + each) for at, each in enumerate(noise)]
-    recognizer = Recognizer(encoder=tmp_path / "vit").fit(images=images[:60], labels=[0, 1] * 30)
-    recognizer.calibrate(images=images[60:120])
+    recognizer = Recognizer(encoder=tmp_path / "vit", layers="all")
+    recognizer.fit(images=images[:60], labels=[0, 1] * 30).calibrate(images=images[60:120])
     server = start(recognizer, "--max-body", 1, "--max-rows", 20)
 
     def as_json(files, query=""):

@@ -76,7 +76,7 @@ class Recognizer:
         layers: Inner layers of the image model to judge by, beside the last: names, positions or
             "all". `evaluate(compare=True)` then ranks them.
         tune: Train the text encoder on the examples when fitting. It takes the `tune` extra, and
-            about a minute for 3,000 short texts. The model file holds what changed.
+            minutes on a CPU. The model file holds what changed.
         store_texts: Keep the training texts, so that explanations can show the nearest ones.
             Whoever has the model file can then read them.
         table_columns: The columns of `table=` to use, as names or patterns such as "x*". By

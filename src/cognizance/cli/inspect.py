@@ -5,6 +5,9 @@ from typing import Any
 from cognizance.cli import options
 from cognizance.cli.output import print_json, say
 
+_TITLES = {"tuning_rows": "scaling rows"}
+"""These rows set the scorer's scales, and have nothing to do with tuning an encoder."""
+
 
 def command(
     model: options.ModelArgument,
@@ -24,7 +27,7 @@ def command(
     promise = facts.pop("promise")
     for name, value in facts.items():
         if value not in (None, [], {}):
-            say(f"{name.replace('_', ' '):<18}{_in_words(value)}")
+            say(f"{_TITLES.get(name, name.replace('_', ' ')):<18}{_in_words(value)}")
     say(f"\n{promise or 'It is not calibrated, so it promises nothing yet.'}")
 
 

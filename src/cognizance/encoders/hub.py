@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib import import_module
@@ -30,8 +30,11 @@ _ONNX_EXTRA = ("onnx", "onnxruntime")
 _DATA_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.codes", "*.jinja", "*.spm"]
 _BUILT_IN = (None, True, False, "eager", "sdpa")
 _OPENING = FairLock()
+_TUNING = FairLock()
+"""Training draws from the process's random state, so two at once would disturb each other."""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_OPENING.reset)
+    os.register_at_fork(after_in_child=_TUNING.reset)
 
 
 def open_network(
@@ -55,7 +58,7 @@ def open_network(
             except Unsupported as error:
                 if backend is None and has_torch:
                     return _on_torch(kind, role, name, revision, tuning)
-                way_out = "Leave the backend out" if has_torch else "Install the text extra"
+                way_out = "Choose the torch backend" if has_torch else "Install the text extra"
                 raise ValueError(f"{error}. {way_out} to run it on PyTorch") from error
         except CognizanceError:
             raise
@@ -65,16 +68,26 @@ def open_network(
             ) from error
 
 
+def trainer() -> Callable[[str, str | None, Dataset, str], Tuning]:
+    """The function that tunes, or a refusal if its extra is not installed."""
+    with needing("tune"):
+        from cognizance.encoders.training import train
+    return train
+
+
 def tune_network(
     name: str, revision: str | None, prompt: str | None, rows: Dataset, title: str
 ) -> Tuning:
     """Train a text encoder on known rows, under a progress bar with this title."""
-    with needing("tune"):
-        from cognizance.encoders.training import train
-
-    with _quietly():
+    train = trainer()
+    with _TUNING, _quietly():
         try:
             folder = _fetched(name, revision, _DATA_FILES)[0]
+            if not _has_safetensors(folder):
+                raise ValueError(
+                    "training needs its weights as safetensors, and cannot use an ONNX file. Name "
+                    "the model that it was exported from"
+                )
             _refuse_code(folder)
             return train(str(folder), prompt, rows, title)
         except ValueError as error:
@@ -172,8 +185,12 @@ def _refuse_code(folder: Path) -> None:
             place.glob("*config*.json") if place == folder else place.rglob("*config*.json")
         ):
             json.loads(config.read_bytes(), object_hook=_refuse_kernels)
-    if not any(file.suffix == ".safetensors" for file in _files(folder)):
+    if not _has_safetensors(folder):
         raise ValueError("it has no safetensors weights, and pickled ones are never loaded")
+
+
+def _has_safetensors(folder: Path) -> bool:
+    return any(file.suffix == ".safetensors" for file in _files(folder))
 
 
 def _refuse_kernels(settings: dict[str, Any]) -> None:

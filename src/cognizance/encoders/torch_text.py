@@ -27,13 +27,21 @@ _TOKENS_IN_BATCH = 1024
 _TOKENS_ON_ACCELERATOR = 16384
 
 
+def sentence_model(folder: str, **settings: Any) -> Any:
+    """The folder as Sentence Transformers opens it, ready to take batches."""
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(folder, model_kwargs=WEIGHTS | settings, **SAFELY)
+    if callable(own := model.tokenizer):
+        own.pad_token = own.pad_token or own.eos_token  # GPT-2 has none; padding is masked
+    return model
+
+
 class TextEncoder(TextNetwork):
     """A Sentence Transformers model, or a Transformers model as that library pools it."""
 
     def __init__(self, folder: str, tuning: Tuning | None = None) -> None:
-        from sentence_transformers import SentenceTransformer
-
-        self.model: Any = SentenceTransformer(folder, model_kwargs=dict(WEIGHTS), **SAFELY)
+        self.model = sentence_model(folder)
         if tuning:
             device = self.model.device
             tuning.apply(weight.numpy(force=True) for weight in self.model.cpu().parameters())
@@ -50,7 +58,6 @@ class TextEncoder(TextNetwork):
             limits = [stated, *(_positions(model) for model, _ in parts)]
             most = min(*limits, MOST_TOKENS) if min(limits) < LARGE_INTEGER else USUAL_TOKENS
             self.model.max_seq_length, tokenizer = most, TransformersTokenizer(own, most)
-            own.pad_token = own.pad_token or own.eos_token  # GPT-2 has none; padding is masked
         super().__init__(tokenizer, most, _tokens_in_batch(self.model))
         for model, place in parts:
             # Sentence Transformers does not pass on which weights were missing. In the file's own

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import torch
 from peft import LoraConfig, inject_adapter_in_model
-from sentence_transformers import SentenceTransformer
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 from tqdm.auto import tqdm
@@ -22,7 +21,7 @@ from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArgu
 
 from cognizance.arrays import Index, Matrix
 from cognizance.data import Dataset
-from cognizance.encoders.torch_models import SAFELY, WEIGHTS
+from cognizance.encoders.torch_text import sentence_model
 from cognizance.encoders.tuning import Tuning, mark_of
 
 _RANK = 16
@@ -47,7 +46,12 @@ def train(folder: str, prompt: str | None, rows: Dataset, title: str) -> Tuning:
     place = {pair: at for at, pair in enumerate(zip(rows.raw.items, y.tolist(), strict=True))}
     pairs = sorted(place)
     chosen = [place[pair] for pair in pairs]
-    with _own_random_state(), torch.enable_grad(), tempfile.TemporaryDirectory() as scratch:
+    with (
+        _own_random_state(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         model = _Classifier(folder, prompt, rows.embeddings[chosen], y[chosen])
         tokens = model.encoder.tokenizer(
             [text for text, _ in pairs], truncation=True, max_length=_MOST_TOKENS
@@ -92,8 +96,7 @@ class _Classifier(nn.Module):
     def __init__(self, folder: str, prompt: str | None, embeddings: Matrix, y: Index) -> None:
         super().__init__()
         # On a CPU, the fused attention takes as long in 16 bits as all else together.
-        settings = WEIGHTS | {"attn_implementation": "eager"}
-        self.encoder: Any = SentenceTransformer(folder, model_kwargs=settings, **SAFELY)
+        self.encoder = sentence_model(folder, attn_implementation="eager")
         self.encoder.requires_grad_(False)
         self._prompt = prompt
         transformer = getattr(self.encoder[0], "auto_model", None)
@@ -105,6 +108,8 @@ class _Classifier(nn.Module):
             for name, layer in transformer.named_modules()
             if isinstance(layer, nn.Linear)
         }
+        if not self._marks:
+            raise ValueError("it has no linear layers, which are what tuning changes")
         adapters = LoraConfig(r=_RANK, lora_alpha=_RANK, target_modules=list(self._marks))
         inject_adapter_in_model(adapters, transformer)
         self._halves = self.encoder.device.type == "cpu" and any(

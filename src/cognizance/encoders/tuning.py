@@ -15,9 +15,10 @@ from cognizance.modelfile import stored
 def mark_of(weight: Array) -> str:
     """A name for a matrix of outputs x inputs that comes from its values.
 
-    An ONNX file does not keep PyTorch's names for its weights, but it keeps their numbers.
+    An ONNX file does not keep PyTorch's names for its weights, but it keeps their numbers. They
+    are rounded to 16 bits, in which some authors publish one of the two files.
     """
-    edges = np.concatenate([weight[0], weight[:, 0]]).astype("<f4")
+    edges = np.concatenate([weight[0], weight[:, 0]]).astype("<f2")
     return hashlib.sha256(edges.tobytes()).hexdigest()[:16]
 
 

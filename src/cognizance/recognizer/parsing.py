@@ -21,6 +21,7 @@ from cognizance.data.layout import SCORE_ARGUMENTS, Layout
 from cognizance.data.numbers import Numbers, is_missing, numbers
 from cognizance.encoders import Encoder
 from cognizance.encoders.coverage import check_training_texts
+from cognizance.encoders.hub import trainer
 from cognizance.encoders.raw import KINDS
 from cognizance.errors import CognizanceError, OptionError
 from cognizance.recognizer.model import Fitted, Settings
@@ -179,6 +180,7 @@ def _require_texts_to_tune(data: Mapping[str, Any], head: Any = None) -> None:
             "Fit on texts without a head of your own, or leave out {tune}.",
             tune=None,
         )
+    trainer()  # a missing extra is named before the texts are encoded
 
 
 def _with_texts(rows: Dataset, data: Mapping[str, Any]) -> Dataset:

@@ -128,7 +128,8 @@ def require(scorer: Scorer, rows: Dataset) -> None:
         )
     if Needs.HEAD in needs and not isinstance(rows.head, LinearHead):
         raise CognizanceError(
-            f"The scorer {name} needs the classifier's last layer. Pass head=(weight, bias) to fit."
+            f"The scorer {name} needs the classifier's last layer. Pass head=(weight, bias) to "
+            "fit, and no inner layers."
         )
     if Needs.RAW_LOGITS in needs and rows.kind != "raw" and not rows.sigmoid:
         raise CognizanceError(

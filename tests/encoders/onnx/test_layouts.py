@@ -174,7 +174,7 @@ def test_what_onnx_runtime_cannot_run_goes_to_pytorch(tiny_bert):
     config = (folder := tiny_bert()) / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"hidden_act": "relu"}))
     assert backend_of(encoded("up", folder)) == "torch"
-    with pytest.raises(CognizanceError, match=r"no onnx/model\.onnx.*Leave the backend out"):
+    with pytest.raises(CognizanceError, match=r"no onnx/model\.onnx.*Choose the torch backend"):
         encoded("up", folder, backend="onnx")
 
 

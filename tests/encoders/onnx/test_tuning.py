@@ -26,3 +26,12 @@ def test_an_exported_file_changes_as_the_authors_weights_do():
     expected = direction(OWN, Tuning(factors, 1))
     assert direction(EXPORTED, Tuning(factors, 1)) == pytest.approx(expected, abs=1e-4)
     assert np.abs(direction(OWN, None) - expected).max() > 0.01
+
+
+def test_a_weight_is_found_whether_it_was_published_in_16_bits_or_32():
+    weight, other = np.random.default_rng(0).normal(0, 0.05, (2, 6, 4)).astype("f")
+    b, a = np.ones((6, 1), "f"), np.ones((1, 4), "f")
+    changed, unchanged = weight.copy(), other.copy()
+    Tuning({mark_of(weight.astype("f2").astype("f")): (b, a)}, 1).apply([changed, unchanged])
+    assert np.array_equal(changed, weight + 1)
+    assert np.array_equal(unchanged, other)
