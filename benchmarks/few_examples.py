@@ -14,7 +14,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import KFold
 
-from benchmarks.harness import listed, options, seconds, table, write_page
+from benchmarks.harness import listed, missed, options, seconds, table, write_page
 from benchmarks.parallel import in_parallel
 from cognizance import CognizanceWarning, OpenSetClassifier, Recognizer
 
@@ -152,6 +152,13 @@ def chatbot(train, test, shots, seed):
     return x[fit], y[fit], queries[truth != ""], truth[truth != ""], queries[truth == ""]
 
 
+def at_equal_rejections(x, y, known, _, unknown):
+    """Missed by `fit_calibrate` and by the cosine, each cut to reject 5% of the known queries."""
+    queries, labels = np.r_[known, unknown], np.repeat([0, -1], [len(known), len(unknown)])
+    ours = Recognizer().fit_calibrate(embeddings=x, labels=y).familiarity(embeddings=queries)
+    return missed(ours, labels), missed(-pairwise_distances(queries, x, "cosine").min(1), labels)
+
+
 def real_traffic(paths):
     rows = []
     for bot in ("sofmattress", "powerplay11"):
@@ -161,9 +168,12 @@ def real_traffic(paths):
         ]
         for shots, draws in ((5, DRAWS), (None, 1)):
             splits = [chatbot(*parts, shots, seed) for seed in range(draws)]
-            pairs = zip(measured(cognizance, splits), measured(nearest, splits), strict=True)
+            pairs = [
+                *zip(measured(cognizance, splits), measured(nearest, splits), strict=True),
+                [f"{mean:.1%}" for mean in np.mean(in_parallel(at_equal_rejections, splits), 0)],
+            ]
             rows.append([f"{bot}, {shots or 'all'}", *(f"{a} ({b})" for a, b in pairs)])
-    return table(["Bot, examples an intent", *FIGURES], rows)
+    return table(["Bot, examples an intent", *FIGURES, "Missed at 5% rejected"], rows)
 
 
 def on_pixels():
