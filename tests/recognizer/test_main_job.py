@@ -240,6 +240,17 @@ def test_calibrating_again_keeps_the_class_names():
     assert recognizer.calibrate(logits=logits[TEST]).classes == list("abcdef")
 
 
+def test_a_common_row_may_be_more_common_among_fresh_rows():
+    """Fresh texts give an empty bag of words more often than those that made the vocabulary."""
+    train, fresh = X[TRAIN].copy(), X[CAL].copy()
+    train[:5], fresh[: len(fresh) // 5] = 0, 0
+    recognizer = Recognizer().fit(embeddings=train, labels=Y[TRAIN])
+    assert recognizer.calibrate(embeddings=fresh).describe()["calibration_rows"] > 0.8 * len(fresh)
+    for reused in (train, np.repeat(train[:20], 50, 0), np.r_[fresh, train[:100]]):
+        with pytest.raises(CognizanceError, match="are training rows"):
+            recognizer.calibrate(embeddings=reused)
+
+
 def test_training_rows_are_recognised_by_their_logits_and_after_coarse_rounding():
     logits = MODEL.decision_function(X[TRAIN])
     with pytest.raises(CognizanceError, match="are training rows"):
