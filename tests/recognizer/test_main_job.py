@@ -243,7 +243,7 @@ def test_calibrating_again_keeps_the_class_names():
 def test_a_common_row_may_be_more_common_among_fresh_rows():
     """Fresh texts give an empty bag of words more often than those that made the vocabulary."""
     train, fresh = X[TRAIN].copy(), X[CAL].copy()
-    train[:5], fresh[: len(fresh) // 5] = 0, 0
+    train[0], fresh[: len(fresh) // 5] = 0, 0
     recognizer = Recognizer().fit(embeddings=train, labels=Y[TRAIN])
     assert recognizer.calibrate(embeddings=fresh).describe()["calibration_rows"] > 0.8 * len(fresh)
     for reused in (train, np.repeat(train[:20], 50, 0), np.r_[fresh, train[:100]]):

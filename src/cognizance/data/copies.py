@@ -93,13 +93,12 @@ class Fingerprints:
     def count_reused(self, rows: Dataset, tolerated: float) -> int:
         """How many of `rows` equal fingerprinted rows, or 0 if chance explains that many.
 
-        A common row may be more common among fresh ones, as the empty bag of words is. So it
-        counts only as often as it was fingerprinted.
+        The commonest of them counts once: fresh texts give an empty bag of words far more often
+        than those that made the vocabulary.
         """
         found = self.nearest(rows) if len(rows) else np.zeros(0, np.intp)
         found = found[found >= 0]
-        copies = self._copies(found)
-        surplus = int(np.sum((copies > 1) & (turns_in_class(found) >= copies)))
+        surplus = int(np.bincount(found).max(initial=1)) - 1
         equal, n_rows = len(found) - surplus, len(rows) - surplus
         return len(found) * exceeds_chance(equal, n_rows, self._has_equal, tolerated)
 
@@ -116,13 +115,9 @@ class Fingerprints:
             return np.zeros(len(rows), bool)
         if usual > _PARTLY_DISCRETE:
             # Each old row accounts for one copy; the others would have come anyway.
-            equal[equal] = turns_in_class(found[equal]) < self._copies(found[equal])
+            which = self._search[2]
+            equal[equal] = turns_in_class(found[equal]) < np.bincount(which)[which[found[equal]]]
         return equal
-
-    def _copies(self, positions: Index) -> Index:
-        """How often each of these fingerprinted rows occurs among them all."""
-        which = self._search[2]
-        return np.bincount(which)[which[positions]]
 
     @lazy
     def _search(self) -> tuple[Any, Index, Index, float]:
@@ -136,9 +131,9 @@ class Fingerprints:
 
     @lazy
     def _has_equal(self) -> Mask:
-        tree, _, _, radius = self._search
+        tree, _, which, radius = self._search
         second = tree.query(self.marks[self._some], [2])[0][:, 0]
-        return np.asarray((self._copies(self._some) > 1) | (second < radius))
+        return np.asarray((np.bincount(which)[which[self._some]] > 1) | (second < radius))
 
     @lazy
     def _some(self) -> Index:
