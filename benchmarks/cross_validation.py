@@ -8,7 +8,7 @@ import rdata
 from scipy.stats import binom
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 
 from benchmarks.harness import open_set, options, table, write_page
 from benchmarks.parallel import in_parallel
@@ -41,6 +41,14 @@ def real(x, y, n_rows, random):
     order = random.permutation(len(x))
     fresh = order[n_rows:][np.isin(y[order[n_rows:]], y[order[:n_rows]])]
     return x[order[:n_rows]], y[order[:n_rows]], None, x[fresh[:FRESH]]
+
+
+def five_of_each(random):
+    """Unit rows, in which the class shows more or less clearly."""
+    y = np.arange(50 + FRESH) % 10
+    x = random.normal(size=(10, 64))[y] * random.random((len(y), 1))
+    x = normalize(x + random.normal(size=x.shape))
+    return x[:50], y[:50], None, x[50:]
 
 
 def copied(n_rows, copies, noise, random):
@@ -115,6 +123,7 @@ def main():
     cases = {f"{n:,} plain rows": partial(plain, n) for n in (50, 200, 1000)}
     cases |= {f"{n} rows of letter": partial(real, x[y >= 0], y[y >= 0], n) for n in (100, 300)}
     cases |= {
+        "10 classes of 5 rows, some vague": five_of_each,
         "150 rows, 11 copies each": partial(copied, 150, 11, 0),
         "300 rows, with noisy copies": partial(copied, 300, 2, 0.1),
         "2,000 rows, 15% identical": one_frequent_record,

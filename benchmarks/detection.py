@@ -91,7 +91,7 @@ def figures(values):
     return [f"{value:.3f}" for value in values]
 
 
-def held_out(sets):
+def held_out(sets, earlier):
     results = {
         "Given head": rates(given_head, sets),
         "Own head": rates(own_head, sets),
@@ -101,7 +101,7 @@ def held_out(sets):
         "Logits alone": rates(logits_alone, sets),
     }
     peer = peer_missed(sets)
-    single = peer.mean().idxmin()
+    single, chosen = peer.mean().idxmin(), peer_missed(earlier).mean().idxmin()
     columns = pd.DataFrame(
         {
             **{way: results[way].missed for way in ("Given head", "Own head")},
@@ -117,11 +117,13 @@ def held_out(sets):
         [way, *figures(result[["served_rejected", "served_missed"]].mean())]
         for way, result in results.items()
     ]
+    worst = results["Own head"].served_rejected.filter(like="_MLP")
     return [
         "## Held-out sets",
         "These had no part in the design of `auto`. It is given the set's softmax head and "
         "calibration rows, or trains its own head by `fit_calibrate` on the training rows alone. "
-        f"`{single}` is the peer's best detector on average. Both peer columns take hindsight.",
+        f"`{single}` is the peer's best detector on average. Both peer columns take hindsight: "
+        f"`{chosen}`, its best on the development sets, misses {peer[chosen].mean():.3f} here.",
         table(
             ["Source", "Encoder", "Training rows", *columns],
             [*rows, ["**Mean**", "", "", *figures(columns.mean())]],
@@ -130,6 +132,8 @@ def held_out(sets):
         "The default cut-off promises at most 5% false rejections with 90% confidence, so it errs "
         "towards accepting. Means over the same sets:",
         table(["`auto`", "Known rejected", "Missed"], served),
+        "With its own head, it cross-validates rows that the MLPs were trained on, which the "
+        f"promise does not cover: on {worst.idxmax()} it rejects {worst.max():.0%}.",
     ]
 
 
@@ -167,14 +171,15 @@ def main():
     parser.add_argument("--held-out", type=Path, required=True, help="output of held_out_sets")
     paths = parser.parse_args()
     first = read(paths.data)
-    on_development = development(first | read(paths.further)), agreement(first)
+    earlier = first | read(paths.further)
+    on_development = development(earlier), agreement(first)
     write_page(
         "detection",
         "Unknowns missed",
         "The share of unknown test rows accepted at the cut-off that rejects 5% of known ones; "
         f"lower is better. The peer is pytorch-ood 0.4.0, with {len(PEER_SETTINGS)} detectors. "
         "Each set is one draw of known classes, so a few hundredths mean little.",
-        *held_out(read(paths.held_out)),
+        *held_out(read(paths.held_out), earlier),
         "## Development sets",
         " ".join(on_development),
         "## Method and credits",

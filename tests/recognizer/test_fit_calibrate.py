@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import beta, binom
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 from cognizance import (
     CognizanceError,
@@ -110,6 +111,16 @@ def test_the_limit_holds(case, scorer):
             rates.append(rejected(made(x, y, scorer, groups), fresh))
     assert np.sum(np.array(rates) > 0.05) <= binom.ppf(0.995, draws, 0.1)
     assert 0.001 < np.mean(rates) < 0.045
+
+
+def test_the_limit_holds_on_five_examples_of_each_class_where_some_rows_are_vague():
+    rates, y = [], np.arange(650) % 10
+    for random in map(np.random.default_rng, range(120)):
+        x = random.normal(size=(10, 64))[y] * random.random((len(y), 1))
+        x = normalize(x + random.normal(size=x.shape))
+        rates.append(rejected(made(x[:50], y[:50]), x[50:]))
+    assert np.sum(np.array(rates) > 0.05) <= binom.ppf(0.99, len(rates), 0.1)
+    assert np.mean(rates) > 0.015
 
 
 def test_talkative_speakers_break_it_unless_they_are_named():

@@ -15,13 +15,12 @@ from cognizance.errors import CognizanceError
 from cognizance.kernel_head import KernelFit, KernelHead
 from cognizance.recognizer.model import Fitted
 from cognizance.scorers.combining import SoftMin, leaves
-from cognizance.scorers.few_rows import NearestDirections
 from cognizance.scorers.logits import MaxSoftmax
 from cognizance.scorers.protocol import Tuned, built, familiarity
 
 FOLDS = 5
-_WORTH_BY_ANGLE = 0.75
-"""A score of several neighbours loses more by a second missing classmate than by the first."""
+_LOWEST_SHARE = 0.25
+"""The rows that stand for those at the cut-off, which gain less from a classmate than most do."""
 
 
 class Refitter(NamedTuple):
@@ -161,12 +160,11 @@ def equal_classes_bias(model: Fitted, training: Dataset, singly: Vector) -> floa
     y = training.index[splits.distinct]
     sizes, turn = np.bincount(y)[np.unique(y)], turns_in_class(y)
     share = max(1 - 2 / sizes.mean(), 0) * max(1 - sizes.var() / sizes.mean(), 0)
-    if any(isinstance(leaf, NearestDirections) for leaf in leaves(model.scorer)):
-        share *= _WORTH_BY_ANGLE
     pair = np.unique(y * len(y) + turn // 2, return_inverse=True)[1]
     usable = splits.distinct[(np.bincount(pair)[pair] == 2) & (np.bincount(y)[y] > 2)]
     if len(sizes) == 1 or not share or not len(usable):
         return 0.0
     parts = _closed_forms(model, training, splits.by(pair[splits.unit])).values()
     in_pairs = familiarity(model.scorer, _knowing(model.scorer, list(parts)))
-    return float(max(np.mean((singly - in_pairs)[usable]), 0) * share)
+    lowest = usable[np.argsort(singly[usable])[: max(int(_LOWEST_SHARE * len(usable)), 1)]]
+    return float(max(np.mean((singly - in_pairs)[lowest]), 0) * share)
