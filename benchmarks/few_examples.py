@@ -17,6 +17,7 @@ from sklearn.model_selection import KFold
 from benchmarks.harness import listed, missed, options, seconds, table, write_page
 from benchmarks.parallel import in_parallel
 from cognizance import CognizanceWarning, OpenSetClassifier, Recognizer
+from cognizance.encoders import DEFAULT_ENCODERS
 
 CLASSES, SHOTS, DRAWS, LIMIT = 20, (5, 10, 20), 20, 0.05
 MOST_TEST_ROWS, DIGIT_ROWS, DIGIT_DRAWS = 2000, (80, 200), 200
@@ -24,14 +25,24 @@ TIMED_ROWS = 100, 1000, 3000, 15_000
 FIGURES = "Known rejected", "Unknowns missed", "Draws over 5%", "Class accuracy"
 
 
-def embedded(path, cache):
-    """The embeddings and labels of a table of texts. The embeddings are kept in `cache`."""
+def read(path):
     frame = pd.read_csv(path, keep_default_na=False)
+    return frame.text.to_numpy(object), frame.label.to_numpy(str)
+
+
+def embedded(path, cache):
+    """The embeddings and labels of a table of texts. The embeddings are kept in `cache`.
+
+    `Recognizer.encode` would give zeros for unreadable texts, which the rivals do not expect.
+    """
+    texts, labels = read(path)
     kept = cache / f"{path.name.partition('.')[0]}.npy"
     if not kept.exists():
+        from sentence_transformers import SentenceTransformer
+
         cache.mkdir(parents=True, exist_ok=True)
-        np.save(kept, Recognizer().encode(texts=frame.text)["texts"].embeddings)
-    return np.load(kept).astype(np.float32), frame.label.to_numpy(str)
+        np.save(kept, SentenceTransformer(DEFAULT_ENCODERS["texts"]).encode(list(texts)))
+    return np.load(kept), labels
 
 
 def few(train, test, shots, seed, n_classes=CLASSES, most=MOST_TEST_ROWS):
@@ -55,12 +66,17 @@ def cutoff(left_out):
     return np.sort(left_out)[max(rank, 1) - 1]
 
 
-# Each method gives whether it accepts each query, and the class that it names.
+# Each method gives whether it accepts each query, the class that it names, and perhaps its score.
 
 
 def cognizance(x, y, queries):
     decisions = Recognizer().fit_calibrate(embeddings=x, labels=y).decide(embeddings=queries)
     return decisions.known, decisions.best_guess
+
+
+def from_texts(x, y, queries):
+    decisions = Recognizer().fit_calibrate(texts=x, labels=y).decide(texts=queries)
+    return decisions.known, decisions.best_guess, decisions.familiarity
 
 
 def open_set_classifier(x, y, queries):
@@ -71,7 +87,7 @@ def open_set_classifier(x, y, queries):
 def nearest(x, y, queries, metric="cosine"):
     among, to = pairwise_distances(x, metric=metric), pairwise_distances(queries, x, metric=metric)
     np.fill_diagonal(among, np.inf)
-    return -to.min(1) >= cutoff(-among.min(1)), y[to.argmin(1)]
+    return -to.min(1) >= cutoff(-among.min(1)), y[to.argmin(1)], -to.min(1)
 
 
 class Nearest(BaseEstimator):
@@ -125,15 +141,16 @@ def semantic_router(x, y, queries):
 
 
 def one_draw(method, x, y, known, truth, unknown):
-    accepted, guess = method(x, y, np.concatenate([known, unknown]))
+    accepted, guess, *score = method(x, y, np.concatenate([known, unknown]))
     n = len(known)
     rejected = 1 - accepted[:n].mean()
     right = np.nan if guess is None else np.mean(guess[:n] == truth)
-    return rejected, accepted[n:].mean(), rejected > LIMIT, right
+    ranked = missed(*score, np.repeat([0, -1], [n, len(unknown)])) if score else np.nan
+    return rejected, accepted[n:].mean(), rejected > LIMIT, right, ranked
 
 
 def measured(method, draws):
-    """The mean of each of `FIGURES`, as text."""
+    """The mean of each of `FIGURES` and of the unknowns missed at 5% rejected, as text."""
     means = np.mean(in_parallel(partial(one_draw, method), draws), 0)
     return ["" if np.isnan(mean) else f"{mean:.1%}" for mean in means]
 
@@ -152,27 +169,21 @@ def chatbot(train, test, shots, seed):
     return x[fit], y[fit], queries[truth != ""], truth[truth != ""], queries[truth == ""]
 
 
-def at_equal_rejections(x, y, known, _, unknown):
-    """Missed by `fit_calibrate` and by the cosine, each cut to reject 5% of the known queries."""
-    queries, labels = np.r_[known, unknown], np.repeat([0, -1], [len(known), len(unknown)])
-    ours = Recognizer().fit_calibrate(embeddings=x, labels=y).familiarity(embeddings=queries)
-    return missed(ours, labels), missed(-pairwise_distances(queries, x, "cosine").min(1), labels)
-
-
 def real_traffic(paths):
     rows = []
     for bot in ("sofmattress", "powerplay11"):
-        parts = [
-            embedded(paths.data / "hint3" / f"{bot}_{part}.csv", paths.cache)
-            for part in ("train", "test")
-        ]
+        files = [paths.data / "hint3" / f"{bot}_{part}.csv" for part in ("train", "test")]
+        inputs = {
+            from_texts: list(map(read, files)),
+            nearest: [embedded(file, paths.cache) for file in files],
+        }
         for shots, draws in ((5, DRAWS), (None, 1)):
-            splits = [chatbot(*parts, shots, seed) for seed in range(draws)]
-            pairs = [
-                *zip(measured(cognizance, splits), measured(nearest, splits), strict=True),
-                [f"{mean:.1%}" for mean in np.mean(in_parallel(at_equal_rejections, splits), 0)],
-            ]
-            rows.append([f"{bot}, {shots or 'all'}", *(f"{a} ({b})" for a, b in pairs)])
+            both = (
+                measured(method, [chatbot(*parts, shots, seed) for seed in range(draws)])
+                for method, parts in inputs.items()
+            )
+            cells = (f"{a} ({b})" for a, b in zip(*both, strict=True))
+            rows.append([f"{bot}, {shots or 'all'}", *cells])
     return table(["Bot, examples an intent", *FIGURES, "Missed at 5% rejected"], rows)
 
 
@@ -187,7 +198,8 @@ def on_pixels():
         f"From {listed(map(str, DIGIT_ROWS))} images of the digits 0 to 5, as raw pixels, "
         f"`fit_calibrate` misses {listed(each[1] for each in ours)} of other digits, and the "
         f"nearest example {listed(each[1] for each in theirs)}. Of {DIGIT_DRAWS} draws, "
-        f"{listed(each[2] for each in ours)} break its limit."
+        f"{listed(each[2] for each in ours)} seem to break its limit on the few test rows, and "
+        f"{listed(each[2] for each in theirs)} the nearest example's."
     )
 
 
@@ -233,10 +245,11 @@ def main():
         "same all-MiniLM-L6-v2 embeddings, and a limit of 5% at 90% confidence, which the rivals "
         "set from left-out scores. nonconform wraps the cosine. The default scorer was tuned on "
         "the sets of this page.",
-        table(["Method", *FIGURES], [[n, *measured(m, draws)] for n, m in methods.items()]),
+        table(["Method", *FIGURES], [[n, *measured(m, draws)[:-1]] for n, m in methods.items()]),
         "## Other people's words",
         "The makers of two live chatbots wrote the examples, and users sent the test rows, so the "
-        "limit is not promised. Brackets give the cosine's figures.",
+        "limit is not promised. `fit_calibrate` starts from the texts. Brackets give the cosine's "
+        "figures.",
         real_traffic(paths),
         "## Pixels and time",
         on_pixels(),

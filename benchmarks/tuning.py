@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
 
-from benchmarks.few_examples import chatbot, few
+from benchmarks.few_examples import chatbot, few, read
 from benchmarks.harness import duration, listed, missed, options, seconds, table, write_page
 from benchmarks.parallel import in_parallel
 from cognizance import Recognizer, load
@@ -27,11 +27,6 @@ PUBLISHED = {
 FAR_OFF = {"banking": "stackoverflow", "oos": "stackoverflow", "stackoverflow": "oos"}
 N_FAR, SHOTS, DRAWS, TIMED_ROWS = 500, 10, 4, (100, 1500, 3000)
 PARTS = "train", "dev", "test"
-
-
-def read(path):
-    frame = pd.read_csv(path, keep_default_na=False)
-    return frame.text.to_numpy(object), frame.label.to_numpy(str)
 
 
 def textoir(data, name, part):
