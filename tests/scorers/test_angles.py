@@ -1,5 +1,7 @@
 """`auto` on rows that spread over many dimensions: its formula, and hard inputs."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -160,3 +162,15 @@ def test_any_small_training_set_gives_finite_parts(n_rows, n_classes, exponent, 
     queries = np.vstack([train, 0 * train, 1e9 * train + 1, -train, train.mean(0)])
     parts = recognizer.scorer.scores(Batch(queries, queries @ head[0].T))
     assert np.isfinite(list(parts.values())).all()
+
+
+def test_thousands_of_classes_need_no_matrix_of_rows_by_classes():
+    rows = np.random.default_rng(0).standard_normal((8000, 16), np.float32)
+    training = Dataset({"embeddings": rows}, y=np.arange(8000), classes=tuple(range(8000)))
+    part = ClassDistance(by_angle=True).fit(training)
+    tracemalloc.start()
+    scores = part.cross_validated(training)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert scores == pytest.approx(part.familiarity(Batch(rows)), abs=1e-4)
+    assert peak < 8000 * 8000

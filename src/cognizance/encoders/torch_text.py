@@ -44,7 +44,7 @@ class TextEncoder(TextNetwork):
         self.model = sentence_model(folder)
         if tuning:
             device = self.model.device
-            tuning.apply(weight.numpy(force=True) for weight in self.model.cpu().parameters())
+            tuning.add_to(weight.numpy(force=True) for weight in self.model.cpu().parameters())
             self.model.to(device)
         self.prompt = self.model.prompts.get(self.model.default_prompt_name or "") or None
         parts = list(_transformers_in(self.model, Path(folder)))

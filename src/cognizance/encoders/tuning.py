@@ -44,7 +44,7 @@ class Tuning:
             digest.update(mark.encode() + b.tobytes() + a.tobytes())
         object.__setattr__(self, "digest", digest.hexdigest())
 
-    def apply(self, weights: Iterable[Array]) -> None:
+    def add_to(self, weights: Iterable[Array]) -> None:
         """Change a network's float32 weights in place. Each matrix is outputs x inputs."""
         missing = set(self.factors)
         for weight in weights:

@@ -32,8 +32,9 @@ def _length(rows: Tensor) -> Tensor:
 def in_blocks(work: Callable[..., Sequence[Tensor]], most: int, *arrays: Tensor) -> list[Tensor]:
     """Each result of `work` on at most `most` rows of the arrays at a time, joined.
 
-    A loop stacks only results of one shape, so the last block is filled up with rows of zeros.
-    `work` is never given a block of no rows.
+    A loop stacks only results of one shape, so the last block is filled up with its last row.
+    Zeros would be slow, since they are equally near to all directions. Only for no rows at all is
+    `work` given a row of zeros.
     """
     n_rows = _length(arrays[0])
     n_blocks = _divided_up(np.maximum(n_rows, 1), most)
@@ -42,8 +43,7 @@ def in_blocks(work: Callable[..., Sequence[Tensor]], most: int, *arrays: Tensor)
     def block(rows: Tensor, turn: Tensor) -> Tensor:
         start = turn * size
         some = rows.then(op.slice, start[None], (start + size)[None], [0])
-        ends = (size - _length(some)) * np.array([0, 1])
-        filled = rows.beside(op.pad(some.var, ends.var, axes=op.const([0])))
+        filled = _lengthened(_lengthened(some, 1, "constant"), size, "edge")
         return _of_width(filled, rows.shape[1:])
 
     def joined(stack: Tensor) -> Tensor:
@@ -53,6 +53,11 @@ def in_blocks(work: Callable[..., Sequence[Tensor]], most: int, *arrays: Tensor)
     turns = n_blocks.beside(0).then(op.range, n_blocks, 1)
     stacks = row_by_row(lambda turn: work(*(block(rows, turn) for rows in arrays)), turns)
     return list(map(joined, stacks))
+
+
+def _lengthened(rows: Tensor, least: Tensor, mode: str) -> Tensor:
+    ends = np.maximum(least - _length(rows), 0) * np.array([0, 1])
+    return rows.beside(op.pad(rows.var, ends.var, axes=op.const([0]), mode=mode))
 
 
 def _of_width(rows: Tensor, width: tuple[Any, ...]) -> Tensor:

@@ -94,17 +94,22 @@ class _ToClassMeans(InSpace, ABC):
         """Scores for the scale. A row lies far nearer to a mean that it has helped to fit."""
         points, y = self._sample(training)
         order = np.random.default_rng(0).permutation(len(y))
-        folds, scores = np.empty(len(y), int), [np.zeros(0)]
+        folds = np.empty(len(y), int)
+        scores: list[Vector] = []
         folds[order[np.argsort(y[order], kind="stable")]] = np.arange(len(y)) % _FOLDS
         for fold in range(min(_FOLDS, _FOLDS * _ROWS_FOR_SCALE // len(y) + 1)):
             seen = folds != fold
             if len(scored := points[~seen & np.isin(y, y[seen])]):
-                scores.append(self._score(scored, self._classes(points[seen], y[seen])))
-        return np.concatenate(scores) if len(scores) > 1 else self._score(points, self.classes)
+                scores += self._in_blocks(scored, self._classes(points[seen], y[seen]))
+        return np.concatenate(scores or self._in_blocks(points, self.classes))
+
+    def _in_blocks(self, points: Matrix, classes: Whitened) -> list[Vector]:
+        n_blocks = len(points) * len(classes.means) // _MOST_VALUES + 1
+        return [self._score(block, classes) for block in np.array_split(points, n_blocks)]
 
     def _sample(self, training: Dataset) -> tuple[Matrix, Index]:
         def place() -> tuple[Matrix, Index]:
-            some = training.take(training.sample(max(_ROWS_FOR_MEANS, training.n_classes)))
+            some = training.take(training.sample(max(_ROWS_FOR_MEANS, _FOLDS * training.n_classes)))
             return tamed(some.values(self.space.points)).astype(np.float32), some.index
 
         return training.once(self.space, place)

@@ -32,6 +32,6 @@ def test_a_weight_is_found_whether_it_was_published_in_16_bits_or_32():
     weight, other = np.random.default_rng(0).normal(0, 0.05, (2, 6, 4)).astype("f")
     b, a = np.ones((6, 1), "f"), np.ones((1, 4), "f")
     changed, unchanged = weight.copy(), other.copy()
-    Tuning({mark_of(weight.astype("f2").astype("f")): (b, a)}, 1).apply([changed, unchanged])
+    Tuning({mark_of(weight.astype("f2").astype("f")): (b, a)}, 1).add_to([changed, unchanged])
     assert np.array_equal(changed, weight + 1)
     assert np.array_equal(unchanged, other)

@@ -38,7 +38,7 @@ def bert(config: dict[str, Any], file: Path, tuning: Tuning | None = None) -> tu
         _modern(name): np.asarray(values, np.float32) for name, values in load_file(file).items()
     }
     if tuning:
-        tuning.apply(stored.values())
+        tuning.add_to(stored.values())
 
     def weight(name: str) -> Array:
         if name not in stored:

@@ -109,7 +109,7 @@ class Layout:
             graph, values, is_pooled, files = read_graph(file, wants_states=bool(self._modules))
             modules = [] if is_pooled else modules
             if tuning:
-                tuning.apply(matrices_of(graph))
+                tuning.add_to(matrices_of(graph))
         elif self.is_static:
             graph, values = self._static(file, unknown_token(tokenizer))
             modules = self._modules[1:]
