@@ -188,7 +188,7 @@ def test_a_models_own_code_is_never_run(tiny_bert, tmp_path, role, settings):
     config = folder / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | settings))
     backend = "torch" if role == "encoder" else None
-    with pytest.raises(CognizanceError, match="code"):
+    with pytest.raises(CognizanceError, match=r"\bcode\b"):
         Recognizer(**{role: folder}, backend=backend).encode(texts="hello")
     assert not (tmp_path / "ran").exists()
 

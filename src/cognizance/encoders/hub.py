@@ -193,12 +193,13 @@ def _has_safetensors(folder: Path) -> bool:
     return any(file.suffix == ".safetensors" for file in _files(folder))
 
 
-def _refuse_kernels(settings: dict[str, Any]) -> None:
+def _refuse_kernels(settings: dict[str, Any]) -> dict[str, Any]:
     # Transformers fetches kernels from the hub for these, with or without trust_remote_code.
     for key, value in settings.items():
         named = "_implementation" in key and value not in _BUILT_IN
         if named or (key == "quantization_config" and value):
             raise ValueError(f"its setting {key} can fetch code from a hub, which is never run")
+    return settings  # what a hook returns is the value that the enclosing object holds
 
 
 @contextmanager
