@@ -79,8 +79,8 @@ def main(task="", *arguments):
         run("cognizance", "demo", *arguments)
     elif task == "test":
         install("[test,lint]")
-        # Idle threads that spin would take the cores from the other test processes.
-        os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4")
+        # The test processes fill the cores, so further threads would only get in their way.
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
         run("pytest", "--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile", *arguments)
     elif task == "floors":
         test_floors(*arguments)

@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from cognizance.kernels.pool import map_blocks
 
@@ -24,7 +24,8 @@ def test_blocks_run_side_by_side(monkeypatch):
 
 
 def test_a_failure_is_raised_and_blas_gets_its_threads_back():
-    before = blas_threads()
-    with pytest.raises(ZeroDivisionError):
-        map_blocks(lambda part: 1 / (part.start - 5), 10, most=1)
-    assert blas_threads() == before
+    with threadpool_limits(2):
+        before = blas_threads()
+        with pytest.raises(ZeroDivisionError):
+            map_blocks(lambda part: 1 / (part.start - 5), 10, most=1)
+        assert blas_threads() == before
