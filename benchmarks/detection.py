@@ -133,7 +133,8 @@ def held_out(sets, earlier):
         "towards accepting. Means over the same sets:",
         table(["`auto`", "Known rejected", "Missed"], served),
         "With its own head, it cross-validates rows that the MLPs were trained on, which the "
-        f"promise does not cover: on {worst.idxmax()} it rejects {worst.max():.0%}.",
+        f"promise does not cover: on {worst.idxmax()} it rejects {worst.max():.0%}. That cut-off's "
+        "correction for equal classes was chosen on draws from nine of these sets, among others.",
     ]
 
 
